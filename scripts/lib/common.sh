@@ -6,6 +6,9 @@ shopt -s inherit_errexit
 
 # shellcheck disable=SC2034 # Used by the scripts that source this file.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
+# The one that sees apt's modules; the python3 on PATH may be another.
+# shellcheck disable=SC2034
+python=/usr/bin/python3
 
 say() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2
