@@ -1,0 +1,92 @@
+"""The private Kafka broker, and the topic that the relays fill."""
+
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaException, Producer  # type: ignore[import]
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[import]
+
+from .commands import BenchError, say, wait_for
+from .services import Service
+from .usage import process_cpu_s
+from .workload import TOPIC
+
+TIMEOUT_S = 30
+TOPIC_SETTINGS = {
+    # The broker's own stamps time a run to the millisecond, however seldom we poll.
+    "message.timestamp.type": "LogAppendTime",
+    "file.delete.delay.ms": "0",
+}
+# Large batches exercise the broker's code per record, and small ones its code per request.
+WARM_UP_EVENTS_BY_BATCH_SIZE = {2000: 1_000_000, 2: 40_000}
+
+
+class Kafka:
+    def __init__(self, service: Service, partitions: int) -> None:
+        self.url = service.url
+        self.servers = service.url.removeprefix("kafka://")
+        self.partitions = partitions
+        self._service = service
+        self._admin = AdminClient(self._settings())
+        self._watcher = Consumer(self._settings({"group.id": "bench-watcher"}))
+
+    def _settings(self, more: dict[str, Any] | None = None) -> dict[str, Any]:
+        return {"bootstrap.servers": self.servers, "log_level": 3, **(more or {})}
+
+    def close(self) -> None:
+        self._watcher.close()
+
+    def cpu_s(self) -> float:
+        return process_cpu_s(self._service.pid)
+
+    def reset(self) -> None:
+        """Leaves an empty topic."""
+        if self._topic_exists():
+            self._admin.delete_topics([TOPIC], operation_timeout=TIMEOUT_S)[TOPIC].result()
+            wait_for("the topic to go", lambda: not self._topic_exists(), TIMEOUT_S)
+        topic = NewTopic(TOPIC, self.partitions, 1, config=TOPIC_SETTINGS)
+        self._admin.create_topics([topic], operation_timeout=TIMEOUT_S)[TOPIC].result()
+        wait_for("the topic's leaders", self._topic_is_empty, TIMEOUT_S)
+
+    def _topic_exists(self) -> bool:
+        return TOPIC in self._admin.list_topics(timeout=TIMEOUT_S).topics
+
+    def _topic_is_empty(self) -> bool:
+        try:
+            self._watcher.list_topics(timeout=TIMEOUT_S)
+            return self.stored() == 0
+        except KafkaException:
+            return False
+
+    def stored(self) -> int:
+        return sum(
+            self._watcher.get_watermark_offsets(TopicPartition(TOPIC, index), TIMEOUT_S)[1]
+            for index in range(self.partitions)
+        )
+
+    def warm_up(self) -> None:
+        """Gets the broker's hot paths compiled, once per broker process."""
+        marker = self._service.directory / f"warm-{self._service.pid}"
+        if marker.exists():
+            return
+        say("warming up kafka")
+        self.reset()
+        for batch_size, events in WARM_UP_EVENTS_BY_BATCH_SIZE.items():
+            self._produce(events, batch_size)
+        marker.touch()
+
+    def _produce(self, events: int, batch_size: int) -> None:
+        producer = Producer(
+            self._settings({"enable.idempotence": True, "batch.num.messages": batch_size})
+        )
+        value, headers = bytes(256), [("id", bytes(36)), ("type", b"WarmUp")]
+        for number in range(events):
+            producer.produce(TOPIC, value, str(number), headers=headers)
+            if number % 20_000 == 0:
+                producer.flush(TIMEOUT_S)
+        if producer.flush(TIMEOUT_S):
+            raise BenchError("kafka did not store the warm-up events")
+
+    def describe(self) -> dict[str, str]:
+        jar = next((self._service.directory / "jars").glob("*kafka_2*.jar"))
+        return {"version": jar.stem.rpartition("-")[2]}

@@ -1,0 +1,59 @@
+"""The scenarios, in the order that they run.
+
+To add one, write a function that makes one verified measurement of one relay, and list it here.
+Its figures reach the table and the JSON by themselves; its targets go in targets.py.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ..results import Figures
+from ..rig import Rig
+from . import kafka_backlog, latency, rabbitmq_backlog
+
+
+@dataclass(frozen=True)
+class Scenario:
+    summary: str
+    relays: tuple[str, ...]
+    measure: Callable[[Rig, str], Figures]
+
+
+SCENARIOS = {
+    "kafka-100": Scenario(
+        "a backlog to Kafka, 100 events per transaction",
+        ("baton", "debezium"),
+        partial(kafka_backlog.measure, per_transaction=100),
+    ),
+    "kafka-1": Scenario(
+        "a backlog to Kafka, 1 event per transaction",
+        ("baton", "debezium"),
+        partial(kafka_backlog.measure, per_transaction=1),
+    ),
+    "latency": Scenario(
+        "from commit to a Kafka consumer, at a steady rate",
+        ("baton", "debezium"),
+        latency.measure_steady,
+    ),
+    "idle": Scenario(
+        "CPU with nothing to send, and the delay of the next event",
+        ("baton",),
+        latency.measure_idle,
+    ),
+    "rabbitmq-classic": Scenario(
+        "a backlog to a classic queue, beside a bare publisher",
+        ("baton", "bare"),
+        partial(rabbitmq_backlog.measure, queue_type="classic"),
+    ),
+    "rabbitmq-quorum": Scenario(
+        "a backlog to a quorum queue, beside a bare publisher",
+        ("baton", "bare"),
+        partial(rabbitmq_backlog.measure, queue_type="quorum"),
+    ),
+    "kafka-tenfold": Scenario(
+        "ten times the backlog of kafka-100, for peak memory",
+        ("baton",),
+        partial(kafka_backlog.measure, per_transaction=100, scale=10),
+    ),
+}
