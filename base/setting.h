@@ -1,0 +1,44 @@
+/* What the user wrote, in a file or as flags, before it has any meaning: a tree in which each node
+ * remembers where it came from, so that any later error can point there. */
+#pragma once
+
+#include "base/error.h"
+
+enum setting_kind {
+    SETTING_VALUE,
+    SETTING_LIST,
+    SETTING_MAP,
+};
+
+struct setting {
+    enum setting_kind kind;
+    char *name;   /* null in a list */
+    char *origin; /* "baton.yaml:12: retention" or "--retention" */
+    char *raw;    /* as written; expand it again at each connect to follow a rotated secret */
+    char *value;  /* with references expanded */
+    bool known;   /* an option table has claimed it */
+    struct setting *first;
+    struct setting *last;
+    struct setting *next;
+};
+
+/* Copies its arguments. The parent, if there is one, owns the new node. */
+struct setting *setting_add(struct setting *parent, enum setting_kind kind, const char *name,
+                            const char *origin);
+bool setting_assign(struct setting *setting, const char *raw, struct error *error);
+void setting_free(struct setting *root);
+
+/* Names match in any letter case, and - matches _. */
+bool setting_name_equal(const char *a, const char *b);
+/* The map may be null. */
+struct setting *setting_find(const struct setting *map, const char *name);
+
+/* A single value or map counts as a list of one. */
+#define setting_for_each(item, list)                                                               \
+    for (struct setting * (item) = (list)->kind == SETTING_LIST ? (list)->first : (list); (item);  \
+         (item) = (list)->kind == SETTING_LIST ? (item)->next : NULL)
+
+/* Blames the setting for an error that is already described. Returns false. */
+#define setting_blame(setting, error) fail_within(error, "%s", (setting)->origin)
+#define setting_fail(setting, error, ...)                                                          \
+    (error_set(error, true, __VA_ARGS__), setting_blame(setting, error))
