@@ -1,0 +1,109 @@
+/* An event on its way from a source to a sink, and chains of them.
+ *
+ * An event and the bytes that it points to live in its batch. One stage owns it at a time, and
+ * hands it on by moving it to another chain, so moving events never allocates or copies. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/slice.h"
+
+enum header_type {
+    HEADER_TEXT,
+    HEADER_JSON, /* the JSON text of a value that is not a string */
+};
+
+/* Headers keep their order, and a name may repeat. */
+struct header {
+    struct slice name;
+    struct slice value;
+    enum header_type type;
+};
+
+enum outcome {
+    OUTCOME_PENDING,
+    OUTCOME_STORED,   /* the broker acknowledged it */
+    OUTCOME_REJECTED, /* it cannot be sent as it is; see its reason */
+    OUTCOME_HELD,     /* not sent, because an earlier event of its key was rejected */
+    OUTCOME_STALE,    /* not sent, because its source has rewound and will read it again */
+};
+
+struct chain {
+    struct event *first;
+    struct event *last;
+};
+
+struct event {
+    struct event *next;
+    struct batch *batch;
+
+    /* From the source. */
+    int64_t id;
+    struct slice message_id;
+    struct slice topic;
+    struct slice key;
+    struct slice type;
+    struct slice payload;
+    struct header *headers;
+    uint32_t header_count;
+
+    /* From routing. */
+    uint32_t writer; /* the index of the writer for its sink and shard */
+    struct slice destination;
+    struct slice routing_key;
+    struct slice routed_key;
+    uint64_t key_hash;
+
+    /* From the codec worker, if the sink has an encoder. */
+    struct slice encoded;
+
+    /* The key gate's. */
+    uint64_t sequence;
+    struct chain followers;
+
+    /* The sink's. A suspect was in a group that the broker rejected, and must be sent alone. */
+    int32_t partition;
+    bool suspect;
+    bool returned;
+
+    uint8_t outcome;
+    const char *reason; /* for a rejection; it lives in the batch */
+};
+
+static inline void chain_push(struct chain *chain, struct event *event)
+{
+    event->next = NULL;
+    *(chain->first ? &chain->last->next : &chain->first) = event;
+    chain->last = event;
+}
+
+static inline void chain_push_front(struct chain *chain, struct event *event)
+{
+    if (!chain->first)
+        chain->last = event;
+    event->next = chain->first;
+    chain->first = event;
+}
+
+static inline struct event *chain_pop(struct chain *chain)
+{
+    struct event *event = chain->first;
+    if (event)
+        chain->first = event->next;
+    return event;
+}
+
+static inline struct chain chain_take(struct chain *chain)
+{
+    struct chain taken = *chain;
+    *chain = (struct chain){0};
+    return taken;
+}
+
+static inline void chain_append(struct chain *chain, struct chain tail)
+{
+    if (!tail.first)
+        return;
+    *(chain->first ? &chain->last->next : &chain->first) = tail.first;
+    chain->last = tail.last;
+}

@@ -1,0 +1,47 @@
+/* The key gate decides which event a sink may send next, so that each key stays in order through
+ * retries and rejections.
+ *
+ * Events enter in source order, pass to the sink, and then either leave or come back. An exclusive
+ * gate lets one event of a key pass at a time, for brokers that can refuse one message and take the
+ * next. Behind an open gate, the sink must give back all later events of a key along with one that
+ * it could not store. Events without a key never wait for each other.
+ *
+ * Keys are told apart by their 64-bit hash: a collision can only make one key wait for another.
+ * Owned by the writer's core. A zeroed gate is open and empty. */
+#pragma once
+
+#include "base/map.h"
+#include "engine/event.h"
+
+struct gate {
+    bool exclusive;
+    uint64_t entered;
+    struct chain fresh;
+    struct chain again; /* older than all fresh events */
+    bool again_unsorted;
+    struct map passing; /* exclusive only: each key's current event, which keeps its followers */
+    struct map held;
+};
+
+void gate_enter(struct gate *gate, struct chain events);
+/* The next event whose turn has come, or null. */
+struct event *gate_pass(struct gate *gate);
+/* The event passed but was not stored. It will pass again before any later one of its key. */
+void gate_put_back(struct gate *gate, struct event *event);
+/* The event passed and is finished, for better or worse. */
+void gate_leave(struct gate *gate, struct event *event);
+
+/* No more events of this one's key may be sent. They still pass, for the caller to turn away. */
+void gate_hold(struct gate *gate, const struct event *event);
+
+static inline bool gate_holds(const struct gate *gate, const struct event *event)
+{
+    return gate->held.count && event->routed_key.data && map_get(&gate->held, event->key_hash);
+}
+
+static inline bool gate_has_events(const struct gate *gate)
+{
+    return gate->again.first || gate->fresh.first;
+}
+
+void gate_free(struct gate *gate);

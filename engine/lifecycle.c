@@ -1,0 +1,264 @@
+/* When a pipeline claims its lease, reads, saves, rewinds and ends. It all runs on the reader's
+ * core.
+ *
+ *     CLAIMING ─▶ AWAITING_SINKS ─▶ READING ─▶ FLUSHING ─▶ RELEASING ─▶ CLOSED
+ *         ▲              │             │           │ (only while draining)
+ *         └──────────────┴─── rewind ──┴───────────┘
+ */
+#include <inttypes.h>
+
+#include "engine/stages.h"
+
+/* What settled since the last save is sent again after a crash. */
+#define SAVE_INTERVAL_US (250 * MILLISECOND)
+
+static bool holds_lease(const struct reader *reader)
+{
+    return reader->state != READER_CLAIMING && reader->state != READER_CLOSED;
+}
+
+static void halt_source(struct reader *reader)
+{
+    if (reader->state != READER_READING)
+        return;
+    reader_mark(reader);
+    reader->config->source.type->halt(reader->source);
+}
+
+/* The closing itself waits for a task, since the source or the store may be the caller. */
+static void close_soon(struct reader *reader)
+{
+    reader->state = READER_CLOSED;
+    timer_cancel(&reader->save_timer);
+    timer_cancel(&reader->deadline);
+    core_post(reader->stage.core, &reader->close_task);
+}
+
+static void save(struct reader *reader)
+{
+    if (reader->saving)
+        return;
+    timer_cancel(&reader->save_timer);
+    reader->saving = true;
+    reader->unsaved = false;
+    reader->release_sent = reader->state == READER_RELEASING;
+    reader->config->source.type->store->save(reader->store, reader->ledger.safe_position,
+                                             reader->release_sent);
+}
+
+/* Saving also renews the lease, so it goes on, slowly, when nothing settles. */
+static void schedule_save(struct reader *reader)
+{
+    if (reader->saving)
+        return;
+    struct core *core = reader->stage.core;
+    int64_t delay_us = reader->unsaved ? SAVE_INTERVAL_US : reader->config->lease_us / 3;
+    if (!timer_is_set(&reader->save_timer) ||
+        reader->save_timer.due_us > core_now_us(core) + delay_us)
+        timer_set(core, &reader->save_timer, delay_us);
+}
+
+static void save_when_due(struct timer *timer)
+{
+    save(container_of(timer, struct reader, save_timer));
+}
+
+void reader_saved(struct reader *reader)
+{
+    reader->saving = false;
+    if (reader->release_sent)
+        close_soon(reader);
+    else if (reader->state == READER_RELEASING)
+        save(reader);
+    else if (holds_lease(reader))
+        schedule_save(reader);
+}
+
+static void release(struct reader *reader)
+{
+    reader->state = READER_RELEASING;
+    save(reader);
+}
+
+static void flush(struct reader *reader)
+{
+    halt_source(reader);
+    reader->state = READER_FLUSHING;
+    if (reader->in_flight == 0)
+        release(reader);
+}
+
+/* A fifth of the stop timeout is kept for the last save. */
+static int64_t last_save_us(const struct reader *reader)
+{
+    return reader->config->stop_timeout_us / 5;
+}
+
+static void miss_deadline(struct timer *timer)
+{
+    struct reader *reader = container_of(timer, struct reader, deadline);
+    if (reader->state == READER_RELEASING) {
+        log_warning(reader_log(reader), "the position was not saved in time; the next start "
+                                        "repeats what was sent since the last save");
+        close_soon(reader);
+        return;
+    }
+    log_warning(reader_log(reader),
+                "%zu events were not acknowledged in time; the next start sends them again",
+                reader->in_flight);
+    timer_set(reader->stage.core, timer, last_save_us(reader));
+    release(reader);
+}
+
+static void end_with(struct reader *reader, enum pipeline_result result)
+{
+    if (reader->state == READER_CLOSED || reader->result == PIPELINE_FAILED)
+        return;
+    reader->result = result;
+    if (reader->state == READER_CLAIMING) {
+        close_soon(reader);
+        return;
+    }
+    if (!timer_is_set(&reader->deadline))
+        timer_set(reader->stage.core, &reader->deadline,
+                  reader->config->stop_timeout_us - last_save_us(reader));
+    if (reader->state != READER_RELEASING)
+        flush(reader);
+}
+
+void reader_fail(struct reader *reader, const struct error *error)
+{
+    if (reader->result != PIPELINE_FAILED && !atomic_load(&reader->pipeline->sink_failed))
+        log_error(reader_log(reader), "%s", error->text);
+    end_with(reader, PIPELINE_FAILED);
+}
+
+void reader_end(struct reader *reader)
+{
+    if (reader->state == READER_READING)
+        flush(reader);
+}
+
+static void stop(struct task *task)
+{
+    end_with(container_of(task, struct reader, stop_task), PIPELINE_STOPPED);
+}
+
+void lifecycle_events_returned(struct reader *reader)
+{
+    if (!holds_lease(reader) || reader->state == READER_RELEASING)
+        return;
+    reader->unsaved = true;
+    schedule_save(reader);
+    if (reader->state == READER_READING)
+        reader->config->source.type->resume(reader->source);
+    else if (reader->state == READER_FLUSHING && reader->in_flight == 0)
+        release(reader);
+}
+
+void reader_rewind(struct reader *reader)
+{
+    if (!holds_lease(reader))
+        return;
+    halt_source(reader);
+    atomic_fetch_add(&reader->pipeline->epoch, 1);
+    /* Blocked batches are freed with the pool: a pipeline that has any is ending. */
+    ledger_clear(&reader->ledger);
+    if (reader->result != PIPELINE_RUNNING) {
+        close_soon(reader);
+        return;
+    }
+    reader->state = READER_CLAIMING;
+    reader->saving = reader->unsaved = reader->release_sent = false;
+    timer_cancel(&reader->save_timer);
+    reader->config->source.type->store->claim(reader->store);
+}
+
+static void start_if_ready(struct reader *reader)
+{
+    const struct pipeline *pipeline = reader->pipeline;
+    if (reader->state != READER_AWAITING_SINKS ||
+        atomic_load(&pipeline->writers_ready) < pipeline->writer_count)
+        return;
+    const struct pipeline_config *config = reader->config;
+    if (atomic_load(&pipeline->epoch) == 0)
+        log_info(reader_log(reader), "relaying from %s to %s%s", config->source.label,
+                 config->sinks[0].label, config->sink_count > 1 ? " and others" : "");
+    else
+        log_info(reader_log(reader), "resuming from the saved position");
+    reader->state = READER_READING;
+    struct claim claim = {.position = reader->claimed_position, .token = reader->claimed_token};
+    config->source.type->start(reader->source, &claim);
+}
+
+void reader_claimed(struct reader *reader, const struct claim *claim)
+{
+    if (reader->state != READER_CLAIMING)
+        return;
+    free(reader->claimed_position);
+    free(reader->claimed_token);
+    reader->claimed_position = text_copy(claim->position);
+    reader->claimed_token = text_copy(claim->token);
+    reader->state = READER_AWAITING_SINKS;
+    schedule_save(reader);
+    start_if_ready(reader);
+}
+
+static void hear_from_sinks(struct task *task)
+{
+    struct reader *reader = container_of(task, struct reader, sinks_task);
+    if (atomic_load(&reader->pipeline->sink_failed))
+        end_with(reader, PIPELINE_FAILED);
+    else
+        start_if_ready(reader);
+}
+
+static void open_all(struct task *task)
+{
+    struct reader *reader = container_of(task, struct reader, open_task);
+    struct pipeline *pipeline = reader->pipeline;
+    const struct source_type *source = reader->config->source.type;
+    for (size_t i = 0; i < pipeline->writer_count; i++)
+        core_post(pipeline->writers[i].stage.core, &pipeline->writers[i].open_task);
+    reader->source = source->open(reader);
+    reader->store = source->store->open(reader);
+    source->store->claim(reader->store);
+}
+
+static void close_all(struct task *task)
+{
+    struct reader *reader = container_of(task, struct reader, close_task);
+    struct pipeline *pipeline = reader->pipeline;
+    const struct source_type *source = reader->config->source.type;
+    source->close(reader->source);
+    source->store->close(reader->store);
+    /* With no stop and no failure, only the end of a drain leads here. */
+    if (reader->result == PIPELINE_RUNNING)
+        reader->result = PIPELINE_DRAINED;
+    if (reader->result != PIPELINE_FAILED)
+        log_info(reader_log(reader), "%s after delivering %" PRId64 " events",
+                 reader->result == PIPELINE_DRAINED ? "drained" : "stopped",
+                 (int64_t)reader->delivered);
+    for (size_t i = 0; i < pipeline->writer_count; i++)
+        core_post(pipeline->writers[i].stage.core, &pipeline->writers[i].close_task);
+}
+
+void reader_init(struct reader *reader, struct pipeline *pipeline, struct core *core)
+{
+    const struct pipeline_config *config = pipeline->config;
+    *reader = (struct reader){
+        .stage = {.core = core, .receive = reader_receive},
+        .pipeline = pipeline,
+        .config = config,
+        .to_workers = allocate_aligned(config->shards * sizeof(struct port)),
+        .pool.bytes_max = config->buffer_bytes,
+        .save_timer.fire = save_when_due,
+        .deadline.fire = miss_deadline,
+        .open_task.run = open_all,
+        .sinks_task.run = hear_from_sinks,
+        .stop_task.run = stop,
+        .close_task.run = close_all,
+    };
+    for (int64_t i = 0; i < config->shards; i++)
+        reader->to_workers[i] = (struct port){.core = core, .to = &pipeline->workers[i].stage};
+}

@@ -1,0 +1,59 @@
+/* A pipeline carries events from one source to its sinks:
+ *
+ *     reader ──▶ codec worker, by key shard ──▶ writer, by sink and key shard
+ *        ▲                                         │
+ *        └──────────────── outcomes ◀──────────────┘
+ *
+ * Its stages may be spread over any number of cores. Any thread may call these functions. */
+#pragma once
+
+#include "engine/sink.h"
+#include "engine/store.h"
+
+struct pipeline_config {
+    const char *name;
+    struct source_config source;
+    struct sink_config *sinks; /* an event goes to the first whose route matches */
+    size_t sink_count;
+    int64_t shards;
+    int64_t buffer_bytes;
+    int64_t lease_us;
+    int64_t stop_timeout_us;
+    bool drain;
+};
+
+/* From best to worst. */
+enum pipeline_result {
+    PIPELINE_RUNNING,
+    PIPELINE_DRAINED,
+    PIPELINE_STOPPED,
+    PIPELINE_FAILED,
+};
+
+struct pipeline_status {
+    enum pipeline_result result;
+    int64_t delivered;
+    int64_t expected; /* an estimate of what will have been delivered */
+};
+
+/* How many cores the pipeline can keep busy. */
+size_t pipeline_cores_wanted(const struct pipeline_config *config);
+
+struct pipeline_host {
+    struct core *cores;
+    size_t core_count;
+    size_t first_core;
+    /* Called once, on one of the cores, when the pipeline has ended and its connections are closed.
+     */
+    void (*finished)(void *context);
+    void *context;
+};
+
+/* The config must outlast the pipeline. */
+struct pipeline *pipeline_start(const struct pipeline_config *config,
+                                const struct pipeline_host *host);
+/* Finishes what is in flight and saves the position, within the stop timeout. */
+void pipeline_stop(struct pipeline *pipeline);
+struct pipeline_status pipeline_status(const struct pipeline *pipeline);
+/* Only once it has finished and its cores have stopped. */
+void pipeline_free(struct pipeline *pipeline);

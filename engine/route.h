@@ -1,0 +1,26 @@
+/* Decides where an event goes: to which sink, under which destination and key, and so through
+ * which shard. Routes are immutable, and any thread may use them. */
+#pragma once
+
+#include "engine/template.h"
+
+struct route {
+    /* Topics that the sink takes, where * matches any text. None means all. */
+    const char **patterns;
+    size_t pattern_count;
+    struct text_template *destination;
+    struct text_template *routing_key; /* null where the broker has none */
+    struct text_template *key;
+};
+
+bool route_matches(const struct route *route, struct slice topic);
+/* Fills in the event's destination, routing key, routed key and key hash. */
+bool route_apply(const struct route *route, struct event *event, struct arena *arena,
+                 struct error *error);
+void route_free(struct route *route);
+
+/* Takes the hash's high half, and leaves the low half evenly spread for tables within a shard. */
+static inline size_t route_shard(uint64_t key_hash, size_t shard_count)
+{
+    return (key_hash >> 32) * shard_count >> 32;
+}

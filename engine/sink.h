@@ -1,0 +1,67 @@
+/* What the engine needs from a destination of events, and what it offers one.
+ *
+ * A sink pulls events with writer_next, as many as it has room for, and reports on each exactly
+ * once, unless it is closed first. There is one sink instance for each shard. Except for encode,
+ * every call in either direction is made on the writer's core. */
+#pragma once
+
+#include "base/log.h"
+#include "base/option.h"
+#include "engine/core.h"
+#include "engine/route.h"
+
+struct writer;
+struct sink_config;
+
+struct sink_type {
+    const char *url_form; /* for messages and --help */
+    bool (*accepts)(const char *url);
+    const struct option_spec *options;
+    size_t options_size;
+    /* All shards share one instance, as they must for a file. */
+    bool single_writer;
+    /* Checks the URL and the options without any I/O. Sets the config's label, and its route's
+     * destination and routing key. */
+    bool (*configure)(struct sink_config *config, struct error *error);
+    /* Optional. Sets event->encoded, on a codec worker. A failure rejects the event. */
+    bool (*encode)(struct event *event, struct arena *arena, struct error *error);
+
+    void *(*open)(struct writer *writer);
+    /* There may be events to pull. */
+    void (*send)(void *sink);
+    void (*close)(void *sink);
+};
+
+struct sink_config {
+    const struct sink_type *type;
+    const struct setting *url;
+    void *options;
+    char *label; /* names the destination without any secret */
+    struct route route;
+    bool one_per_key; /* needs an exclusive key gate */
+};
+
+/* For configure: parses the setting's value, or else the text from the URL, or else the default.
+ * Both the setting and the URL's text may be null. */
+bool sink_parse_template(const struct sink_config *config, const struct setting *setting,
+                         const char *from_url, const char *fallback, struct text_template **out,
+                         struct error *error);
+
+struct core *writer_core(const struct writer *writer);
+const struct log *writer_log(const struct writer *writer);
+const struct sink_config *writer_config(const struct writer *writer);
+
+/* The sink has reached its destination. Reading starts once every sink has said so. */
+void writer_ready(struct writer *writer);
+/* Stops the pipeline for good. */
+void writer_fail(struct writer *writer, const struct error *error);
+
+struct event *writer_next(struct writer *writer);
+/* The broker acknowledged the event. */
+void writer_stored(struct writer *writer, struct event *event);
+/* It may or may not be stored. It comes from writer_next again, at once. */
+void writer_unknown(struct writer *writer, struct event *event);
+/* The broker has no room for it now. It comes again after a delay. */
+void writer_deferred(struct writer *writer, struct event *event);
+/* It cannot be sent as it is. */
+void writer_rejected(struct writer *writer, struct event *event, const char *reason);

@@ -1,0 +1,71 @@
+/* What the engine needs from a source of events, and what it offers one.
+ * Every call in either direction is made on the reader's core. */
+#pragma once
+
+#include "base/log.h"
+#include "base/option.h"
+#include "engine/batch.h"
+#include "engine/core.h"
+
+struct reader;
+struct pipeline_config;
+struct source_config;
+
+/* What a store grants with a pipeline's lease. The texts last only for the call. */
+struct claim {
+    const char *position; /* as saved, and opaque to the engine */
+    const char *token;    /* lets a source prove with each read that the claim still stands */
+};
+
+struct source_type {
+    const char *url_form; /* for messages and --help */
+    bool (*accepts)(const char *url);
+    const struct option_spec *options;
+    size_t options_size;
+    /* Checks the URL and the options without any I/O, and sets the config's label. */
+    bool (*configure)(struct source_config *config, struct error *error);
+    /* The store that keeps this source's positions. */
+    const struct store_type *store;
+
+    void *(*open)(struct reader *reader);
+    /* Begins to read, from the claim's position. */
+    void (*start)(void *source, const struct claim *claim);
+    /* The reader may have room again. */
+    void (*resume)(void *source);
+    /* Adds no more events until the next start. */
+    void (*halt)(void *source);
+    /* The position after the event submitted last, for the caller to free; null for none. */
+    char *(*position)(void *source);
+    /* Optional, for sources that mark or acknowledge each event. The event lasts for the call. */
+    void (*settled)(void *source, const struct event *event);
+    void (*close)(void *source);
+};
+
+struct source_config {
+    const struct source_type *type;
+    const struct setting *url;
+    void *options;
+    char *label; /* names the source without any secret */
+};
+
+struct core *reader_core(const struct reader *reader);
+const struct log *reader_log(const struct reader *reader);
+const struct pipeline_config *reader_config(const struct reader *reader);
+
+/* How many of `wanted` events of about this size to fetch now. Zero means wait for resume. */
+size_t reader_room(struct reader *reader, size_t wanted, size_t event_size);
+/* A blank event followed by `size` bytes to fill, or null: then wait for resume. */
+struct event *reader_add(struct reader *reader, size_t size);
+/* Sends on the event that was just added. This may halt the source. */
+void reader_submit(struct reader *reader, struct event *event);
+/* Notes the source's position, which becomes safe once all events before it have settled. */
+void reader_mark(struct reader *reader);
+/* About this many more events are coming. Only progress reports use it. */
+void reader_expect(struct reader *reader, int64_t count);
+/* A draining source has submitted all that it must. */
+void reader_end(struct reader *reader);
+
+/* The position in memory can no longer be trusted: drop it, and start again from the saved one. */
+void reader_rewind(struct reader *reader);
+/* Stops the pipeline for good. */
+void reader_fail(struct reader *reader, const struct error *error);

@@ -1,0 +1,258 @@
+#include "engine/template.h"
+
+#include <ctype.h>
+
+#include "base/buffer.h"
+
+enum {
+    PARTS_MAX = 32,
+    FILTERS_MAX = 8,
+};
+
+enum field {
+    FIELD_LITERAL,
+    FIELD_TOPIC,
+    FIELD_KEY,
+    FIELD_TYPE,
+    FIELD_ID,
+    FIELD_HEADER,
+};
+
+enum filter_kind {
+    FILTER_BEFORE,
+    FILTER_AFTER,
+    FILTER_OR,
+    FILTER_LOWER,
+};
+
+#define HEADER_PREFIX "header."
+
+static const char *const field_names[] = {
+    [FIELD_TOPIC] = "topic", [FIELD_KEY] = "key", [FIELD_TYPE] = "type", [FIELD_ID] = "id"};
+static const char *const filter_names[] = {[FILTER_BEFORE] = "before",
+                                           [FILTER_AFTER] = "after",
+                                           [FILTER_OR] = "or",
+                                           [FILTER_LOWER] = "lower"};
+
+struct filter {
+    enum filter_kind kind;
+    struct slice argument;
+};
+
+struct part {
+    enum field field;
+    struct slice text; /* the literal, or the field's name */
+    size_t filter_count;
+    struct filter filters[FILTERS_MAX];
+};
+
+struct text_template {
+    char *source;   /* the parts point into it */
+    char *constant; /* null if there are placeholders */
+    size_t part_count;
+    struct part parts[PARTS_MAX];
+};
+
+static int find_name(const char *const *names, size_t count, struct slice name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (names[i] && strlen(names[i]) == name.size &&
+            strncasecmp(names[i], name.data, name.size) == 0)
+            return (int)i;
+    return -1;
+}
+
+/* Takes the text up to one of `stops`, without the spaces around it. */
+static struct slice take_word(const char **cursor, const char *stops)
+{
+    *cursor += strspn(*cursor, " ");
+    struct slice word = {*cursor, strcspn(*cursor, stops)};
+    *cursor += word.size;
+    while (word.size && word.data[word.size - 1] == ' ')
+        word.size--;
+    return word;
+}
+
+static bool parse_filter(struct filter *filter, const char **cursor, struct error *error)
+{
+    struct slice name = take_word(cursor, "(|}");
+    int kind = find_name(filter_names, count_of(filter_names), name);
+    if (kind < 0)
+        return fail(error,
+                    "unknown filter \"%.*s\"; use before(TEXT), after(TEXT), or(TEXT) or lower",
+                    SLICE_SHOWN(name));
+    filter->kind = kind;
+    if (kind == FILTER_LOWER)
+        return true;
+    const char *end = **cursor == '(' ? strchr(*cursor, ')') : NULL;
+    if (!end || (end == *cursor + 1 && kind != FILTER_OR))
+        return fail(error, "the filter needs its text in parentheses, as in %s(:)",
+                    filter_names[kind]);
+    filter->argument = (struct slice){*cursor + 1, end - *cursor - 1};
+    *cursor = end + 1 + strspn(end + 1, " ");
+    return true;
+}
+
+static bool parse_placeholder(struct part *part, const char **cursor, struct error *error)
+{
+    part->text = take_word(cursor, "|}");
+    int field = find_name(field_names, count_of(field_names), part->text);
+    size_t prefix = strlen(HEADER_PREFIX);
+    if (part->text.size > prefix && strncasecmp(part->text.data, HEADER_PREFIX, prefix) == 0)
+        field = FIELD_HEADER;
+    if (field < 0)
+        return fail(error, "unknown field \"%.*s\"; use topic, key, type, id or header.NAME",
+                    SLICE_SHOWN(part->text));
+    part->field = field;
+    while (**cursor == '|') {
+        if (part->filter_count == FILTERS_MAX)
+            return fail(error, "a placeholder has more than %d filters", FILTERS_MAX);
+        ++*cursor;
+        if (!parse_filter(&part->filters[part->filter_count++], cursor, error))
+            return false;
+    }
+    return *(*cursor)++ == '}' || fail(error, "a { has no closing }; write {{ for a literal {");
+}
+
+static bool parse_part(struct part *part, const char **cursor, struct error *error)
+{
+    const char *start = *cursor;
+    size_t size = strcspn(start, "{}");
+    if (size == 0 && start[0] == start[1]) {
+        part->text = (struct slice){start, 1};
+        *cursor += 2;
+        return true;
+    }
+    if (size == 0 && *start == '}')
+        return fail(error, "a } has no opening {; write }} for a literal }");
+    if (size == 0) {
+        ++*cursor;
+        return parse_placeholder(part, cursor, error);
+    }
+    part->text = (struct slice){start, size};
+    *cursor += size;
+    return true;
+}
+
+static char *join_literals(const struct text_template *parsed)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < parsed->part_count; i++) {
+        if (parsed->parts[i].field != FIELD_LITERAL) {
+            buffer_free(&text);
+            return NULL;
+        }
+        buffer_append(&text, parsed->parts[i].text);
+    }
+    return buffer_take_text(&text);
+}
+
+struct text_template *template_parse(const char *text, struct error *error)
+{
+    struct text_template *parsed = allocate(sizeof *parsed);
+    parsed->source = text_copy(text);
+    for (const char *cursor = parsed->source; *cursor;) {
+        bool ok = parsed->part_count < PARTS_MAX
+                      ? parse_part(&parsed->parts[parsed->part_count++], &cursor, error)
+                      : fail(error, "the template has more than %d parts", PARTS_MAX);
+        if (!ok) {
+            template_free(parsed);
+            return NULL;
+        }
+    }
+    parsed->constant = join_literals(parsed);
+    return parsed;
+}
+
+void template_free(struct text_template *parsed)
+{
+    if (!parsed)
+        return;
+    free(parsed->source);
+    free(parsed->constant);
+    free(parsed);
+}
+
+const char *template_constant(const struct text_template *parsed)
+{
+    return parsed->constant;
+}
+
+static struct slice find_header(const struct event *event, struct slice field)
+{
+    size_t prefix = strlen(HEADER_PREFIX);
+    struct slice name = {field.data + prefix, field.size - prefix};
+    for (size_t i = 0; i < event->header_count; i++)
+        if (slice_equal(event->headers[i].name, name))
+            return event->headers[i].value;
+    return (struct slice){0};
+}
+
+static struct slice read_field(const struct part *part, const struct event *event)
+{
+    switch (part->field) {
+    case FIELD_TOPIC:
+        return event->topic;
+    case FIELD_KEY:
+        return event->key;
+    case FIELD_TYPE:
+        return event->type;
+    case FIELD_ID:
+        return event->message_id;
+    case FIELD_HEADER:
+        return find_header(event, part->text);
+    default:
+        return part->text;
+    }
+}
+
+static struct slice apply(const struct filter *filter, struct slice value, struct arena *arena)
+{
+    if (filter->kind == FILTER_OR || !value.data)
+        return value.data || filter->kind != FILTER_OR ? value : filter->argument;
+    if (filter->kind == FILTER_LOWER) {
+        char *lower = arena_reserve(arena, value.size);
+        arena_commit(arena, value.size);
+        for (size_t i = 0; i < value.size; i++)
+            lower[i] = (char)tolower((unsigned char)value.data[i]);
+        return (struct slice){lower, value.size};
+    }
+    /* Without the separator the value stays whole, so that distinct keys stay distinct. */
+    const char *found =
+        memmem(value.data, value.size, filter->argument.data, filter->argument.size);
+    if (!found)
+        return value;
+    if (filter->kind == FILTER_BEFORE)
+        return (struct slice){value.data, found - value.data};
+    found += filter->argument.size;
+    return (struct slice){found, value.data + value.size - found};
+}
+
+enum template_result template_render(const struct text_template *parsed, const struct event *event,
+                                     struct arena *arena, struct slice *result)
+{
+    struct slice values[PARTS_MAX];
+    size_t count = parsed->part_count;
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct part *part = &parsed->parts[i];
+        values[i] = read_field(part, event);
+        for (size_t j = 0; j < part->filter_count; j++)
+            values[i] = apply(&part->filters[j], values[i], arena);
+        if (!values[i].data) {
+            *result = part->text;
+            return part->field == FIELD_KEY ? TEMPLATE_NULL_KEY : TEMPLATE_MISSING;
+        }
+        size += values[i].size;
+    }
+    if (count == 1) {
+        *result = values[0];
+        return TEMPLATE_RENDERED;
+    }
+    char *out = arena_reserve(arena, size);
+    arena_commit(arena, size);
+    *result = (struct slice){out, size};
+    for (size_t i = 0; i < count; i++)
+        out = slice_put(out, values[i]);
+    return TEMPLATE_RENDERED;
+}

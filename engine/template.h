@@ -1,0 +1,29 @@
+/* Text with placeholders that an event fills, such as "{topic}.{key|before(:)}".
+ *
+ * Fields:  topic, key, type, id (the message id), header.NAME
+ * Filters: before(TEXT), after(TEXT), or(TEXT), lower
+ * {{ and }} stand for braces. A parsed template is immutable, and any thread may render it. */
+#pragma once
+
+#include "base/error.h"
+#include "engine/arena.h"
+#include "engine/event.h"
+
+struct text_template;
+
+struct text_template *template_parse(const char *text, struct error *error);
+void template_free(struct text_template *parsed);
+
+/* The text of a template without placeholders, and otherwise null. */
+const char *template_constant(const struct text_template *parsed);
+
+enum template_result {
+    TEMPLATE_RENDERED,
+    TEMPLATE_NULL_KEY, /* it needs the key, which is null */
+    TEMPLATE_MISSING,  /* it needs a type or a header that the event lacks */
+};
+
+/* The result may point into the event, the template or the arena. When nothing is rendered, it is
+ * the name of the field that was lacking. */
+enum template_result template_render(const struct text_template *parsed, const struct event *event,
+                                     struct arena *arena, struct slice *result);
