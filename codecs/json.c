@@ -1,0 +1,136 @@
+#include "codecs/json.h"
+
+#include <stdlib.h>
+
+static const char hex_digits[] = "0123456789abcdef";
+
+/* What follows the backslash, for each byte that needs one. */
+static char escape_of(unsigned char byte)
+{
+    if (byte < 0x20)
+        return "uuuuuuuubtnufruuuuuuuuuuuuuuuuuu"[byte];
+    return byte == '"' || byte == '\\' ? (char)byte : 0;
+}
+
+char *json_put_string(char *out, struct slice text)
+{
+    *out++ = '"';
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char byte = text.data[i];
+        char escape = escape_of(byte);
+        if (!escape) {
+            *out++ = (char)byte;
+            continue;
+        }
+        *out++ = '\\';
+        *out++ = escape;
+        if (escape == 'u')
+            out = mempcpy(out, (char[]){'0', '0', hex_digits[byte >> 4], hex_digits[byte & 15]}, 4);
+    }
+    *out++ = '"';
+    return out;
+}
+
+static size_t string_size(struct slice text)
+{
+    for (size_t i = 1; i < text.size; i++) {
+        if (text.data[i] == '"')
+            return i + 1;
+        i += text.data[i] == '\\';
+    }
+    return 0;
+}
+
+size_t json_value_size(struct slice text)
+{
+    size_t depth = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        char byte = text.data[i];
+        bool closes = byte == '}' || byte == ']';
+        if (depth == 0 && (closes || byte == ','))
+            return i;
+        if (byte == '"') {
+            size_t size = string_size((struct slice){text.data + i, text.size - i});
+            if (size == 0)
+                return 0;
+            i += size - 1;
+        }
+        depth += (byte == '{' || byte == '[') - closes;
+        if (depth == 0 && (closes || byte == '"'))
+            return i + 1;
+    }
+    return 0;
+}
+
+static bool skip(struct slice *rest, struct slice expected)
+{
+    if (rest->size < expected.size || memcmp(rest->data, expected.data, expected.size) != 0)
+        return false;
+    *rest = (struct slice){rest->data + expected.size, rest->size - expected.size};
+    return true;
+}
+
+static bool take_value(struct slice *rest, struct slice *value)
+{
+    *value = (struct slice){rest->data, json_value_size(*rest)};
+    *rest = (struct slice){rest->data + value->size, rest->size - value->size};
+    return value->size;
+}
+
+/* Takes `{"name": value` or `, "name": value`, still in their JSON form. */
+static bool take_member(struct slice *rest, bool first, struct header *member)
+{
+    return skip(rest, first ? SLICE("{") : SLICE(", ")) && take_value(rest, &member->name) &&
+           member->name.data[0] == '"' && skip(rest, SLICE(": ")) &&
+           take_value(rest, &member->value);
+}
+
+ptrdiff_t json_count_members(struct slice object)
+{
+    if (slice_equal(object, SLICE("{}")) || slice_equal(object, SLICE("null")))
+        return 0;
+    struct header member;
+    for (ptrdiff_t count = 1; take_member(&object, count == 1, &member); count++)
+        if (slice_equal(object, SLICE("}")))
+            return count;
+    return -1;
+}
+
+static struct slice unescape(struct slice quoted)
+{
+    static const char letters[] = "btnfr";
+    char *start = (char *)quoted.data + 1;
+    char *end = start + quoted.size - 2;
+    char *out = memchr(start, '\\', end - start);
+    if (!out)
+        return (struct slice){start, end - start};
+    for (const char *in = out; in < end; in++) {
+        char byte = *in;
+        if (byte == '\\') {
+            byte = *++in;
+            const char *letter = memchr(letters, byte, sizeof letters - 1);
+            if (letter) {
+                byte = "\b\t\n\f\r"[letter - letters];
+            } else if (byte == 'u' && end - in > 4) {
+                byte = (char)strtol((char[]){in[3], in[4], '\0'}, NULL, 16);
+                in += 4;
+            }
+        }
+        *out++ = byte;
+    }
+    return (struct slice){start, out - start};
+}
+
+void json_split_members(char *object, size_t size, struct header *members)
+{
+    struct slice rest = {object, size};
+    struct header member;
+    for (size_t i = 0; take_member(&rest, i == 0, &member); i++) {
+        bool text = member.value.data[0] == '"';
+        members[i] = (struct header){
+            .name = unescape(member.name),
+            .value = text ? unescape(member.value) : member.value,
+            .type = text ? HEADER_TEXT : HEADER_JSON,
+        };
+    }
+}

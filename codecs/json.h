@@ -1,0 +1,27 @@
+/* The little JSON that lies on the path of every event. It works in place and never allocates, and
+ * it leaves numbers as text, which no general parser does. */
+#pragma once
+
+#include <stddef.h>
+
+#include "engine/event.h"
+
+/* Writes the text, which must be UTF-8, as a JSON string, and returns the end. */
+char *json_put_string(char *out, struct slice text);
+
+static inline size_t json_string_size_max(size_t size)
+{
+    return 6 * size + 2;
+}
+
+/* The size of the value at the start of the text, or 0 if it is cut short. It only balances quotes
+ * and brackets, so it is no validator. */
+size_t json_value_size(struct slice text);
+
+/* These read an object as PostgreSQL prints jsonb, which escapes only what JSON requires.
+ * A JSON null counts as an empty object. */
+
+/* Returns -1 if the text is no such object. */
+ptrdiff_t json_count_members(struct slice object);
+/* Unescapes in place an object that json_count_members has accepted. */
+void json_split_members(char *object, size_t size, struct header *members);

@@ -1,0 +1,145 @@
+#include "io/runtime/reconnect.h"
+
+#include <xxhash.h>
+
+#include "base/units.h"
+#include "io/runtime/job.h"
+
+/* A connection that fails sooner than this does not reset the back-off. */
+#define STABLE_US (10 * SECOND)
+
+struct attempt {
+    struct job job;
+    struct reconnect *reconnect;
+    const struct connector *connector;
+    const void *config;
+    void *connection;
+    struct error error;
+};
+
+static void run_attempt(struct job *job)
+{
+    struct attempt *attempt = container_of(job, struct attempt, job);
+    attempt->connection = attempt->connector->connect(attempt->config, &attempt->error);
+}
+
+static void discard_attempt(struct job *job)
+{
+    struct attempt *attempt = container_of(job, struct attempt, job);
+    if (attempt->connection)
+        attempt->connector->discard(attempt->connection);
+    free(attempt);
+}
+
+static void finish_attempt(struct job *job)
+{
+    struct attempt *attempt = container_of(job, struct attempt, job);
+    struct reconnect *reconnect = attempt->reconnect;
+    reconnect->attempt = NULL;
+    timer_cancel(&reconnect->timer);
+    if (attempt->connection)
+        reconnect->connector->connected(reconnect, attempt->connection);
+    else
+        reconnect_failed(reconnect, &attempt->error);
+    free(attempt);
+}
+
+void reconnect_now(struct reconnect *reconnect)
+{
+    struct attempt *attempt = reconnect->attempt = allocate(sizeof *attempt);
+    attempt->job =
+        (struct job){.run = run_attempt, .done = finish_attempt, .discard = discard_attempt};
+    attempt->reconnect = reconnect;
+    attempt->connector = reconnect->connector;
+    attempt->config = reconnect->config;
+    job_start(reconnect->core, &attempt->job);
+    timer_set(reconnect->core, &reconnect->timer, reconnect->attempt_timeout_us);
+}
+
+static void on_timer(struct timer *timer)
+{
+    struct reconnect *reconnect = container_of(timer, struct reconnect, timer);
+    if (!reconnect->attempt) {
+        reconnect_now(reconnect);
+        return;
+    }
+    reconnect_stop(reconnect);
+    struct error error;
+    error_set(&error, false, "connecting timed out; check the address and the network");
+    reconnect_failed(reconnect, &error);
+}
+
+void reconnect_start(struct reconnect *reconnect)
+{
+    reconnect->backoff = (struct backoff){
+        .first_us = 100 * MILLISECOND,
+        .ceiling_us = 5 * SECOND,
+        .seed = rand_r(&reconnect->core->seed),
+    };
+    reconnect->timer.fire = on_timer;
+    reconnect_now(reconnect);
+}
+
+static void fail_writer(void *writer, const struct error *error)
+{
+    writer_fail(writer, error);
+}
+
+void reconnect_start_sink(struct reconnect *reconnect, const struct connector *connector,
+                          struct writer *writer, int64_t attempt_timeout_us)
+{
+    *reconnect = (struct reconnect){
+        .connector = connector,
+        .config = writer_config(writer),
+        .core = writer_core(writer),
+        .log = writer_log(writer),
+        .label = writer_config(writer)->label,
+        .attempt_timeout_us = attempt_timeout_us,
+        .gave_up = fail_writer,
+        .owner = writer,
+    };
+    reconnect_start(reconnect);
+}
+
+void reconnect_worked(struct reconnect *reconnect)
+{
+    if (reconnect->worked_since_us)
+        return;
+    reconnect->worked_since_us = core_now_us(reconnect->core);
+    reconnect->has_worked = true;
+    if (reconnect->troubled)
+        log_info(reconnect->log, "%s: connected", reconnect->label);
+    reconnect->troubled = false;
+}
+
+void reconnect_failed(struct reconnect *reconnect, const struct error *error)
+{
+    if (!reconnect->has_worked && (error->permanent || reconnect->impatient)) {
+        struct error final = *error;
+        error_prefix(&final, "%s", reconnect->label);
+        reconnect->gave_up(reconnect->owner, &final);
+        return;
+    }
+    int64_t now_us = core_now_us(reconnect->core);
+    if (reconnect->worked_since_us && now_us - reconnect->worked_since_us > STABLE_US) {
+        backoff_reset(&reconnect->backoff);
+        reconnect->log_limit = (struct log_limit){0};
+    }
+    reconnect->worked_since_us = 0;
+    /* A new cause is news, as when a server comes back but refuses the login. */
+    uint64_t cause = XXH3_64bits(error->text, strlen(error->text));
+    if (log_limit_allows(&reconnect->log_limit, now_us) || cause != reconnect->logged_cause) {
+        log_warning(reconnect->log, "%s: %s (will retry)", reconnect->label, error->text);
+        reconnect->logged_cause = cause;
+        reconnect->troubled = true;
+    }
+    timer_set(reconnect->core, &reconnect->timer, backoff_next_us(&reconnect->backoff));
+}
+
+void reconnect_stop(struct reconnect *reconnect)
+{
+    timer_cancel(&reconnect->timer);
+    if (reconnect->attempt)
+        job_abandon(&reconnect->attempt->job);
+    reconnect->attempt = NULL;
+}
