@@ -1,0 +1,189 @@
+#include "engine/pipeline.h"
+#include "io/postgres/schema.h"
+#include "io/postgres/transport.h"
+
+enum {
+    COPY_HEADER_BYTES = 19, /* signature, flags, and the length of an extension that none sends */
+    COPY_TRAILER_BYTES = 2,
+};
+
+#define CLAIM_LOST "BT001"
+
+static void disconnect(struct link *link)
+{
+    if (link->connection)
+        link->transport->close(link);
+    PQfinish(link->connection);
+    link->connection = NULL;
+    link->busy = link->paused = link->failed = link->claim_lost = false;
+    timer_cancel(&link->silence);
+}
+
+static void give_up_connection(struct link *link)
+{
+    disconnect(link);
+    reconnect_failed(&link->reconnect, &link->error);
+    link->owner->interrupted(link);
+}
+
+void link_broke(struct link *link, const char *reason)
+{
+    /* The server's last words say more than the end of the stream. */
+    if (!link->failed)
+        error_set(&link->error, false, "%s", reason);
+    give_up_connection(link);
+}
+
+static void on_silence(struct timer *timer)
+{
+    struct link *link = container_of(timer, struct link, silence);
+    error_set(&link->error, false, "no answer for %lld s", (long long)(link->patience_us / SECOND));
+    /* The query may just be slow, as over a huge backlog on a cold disk, and must get through. */
+    link->patience_us = MIN(link->patience_us * 2, HOUR);
+    give_up_connection(link);
+}
+
+void link_heard(struct link *link)
+{
+    if (link->busy)
+        timer_set(link->core, &link->silence, link->patience_us);
+}
+
+void link_query(struct link *link, const char *sql, const char *const *values)
+{
+    invariant(link_is_idle(link));
+    struct buffer buffer = {0};
+    buffer_append(&buffer, SLICE(SESSION_ISOLATION));
+    sql_append(&buffer, sql, &link->options->table, values);
+    char *text = buffer_take_text(&buffer);
+    link->busy = link->awaiting_header = true;
+    link_heard(link);
+    link->transport->send(link, text);
+    free(text);
+}
+
+bool link_copy_data(struct link *link, struct slice data)
+{
+    if (link->awaiting_header && data.size >= COPY_HEADER_BYTES)
+        data = (struct slice){data.data + COPY_HEADER_BYTES, data.size - COPY_HEADER_BYTES};
+    if (data.size > COPY_TRAILER_BYTES && !link->owner->row(link, data)) {
+        link->paused = true;
+        timer_cancel(&link->silence);
+        return false;
+    }
+    link->awaiting_header = false;
+    return true;
+}
+
+static void resume(struct task *task)
+{
+    struct link *link = container_of(task, struct link, resume_task);
+    if (!link->paused)
+        return;
+    link->paused = false;
+    link_heard(link);
+    link->transport->pump(link);
+}
+
+void link_resume(struct link *link)
+{
+    if (link->paused)
+        core_post(link->core, &link->resume_task);
+}
+
+void link_query_failed(struct link *link, const char *sqlstate)
+{
+    link->failed = true;
+    link->claim_lost = sqlstate && strcmp(sqlstate, CLAIM_LOST) == 0;
+}
+
+void link_query_ended(struct link *link)
+{
+    if (link->failed && !link->claim_lost) {
+        give_up_connection(link);
+        return;
+    }
+    link->busy = false;
+    link->patience_us = link->options->timeout_us;
+    timer_cancel(&link->silence);
+    reconnect_worked(&link->reconnect);
+    if (!link->failed) {
+        link->owner->finished(link);
+        return;
+    }
+    link->failed = link->claim_lost = false;
+    log_warning(link->reconnect.log, "lost the lease: another relay took over, or the database "
+                                     "restarted or failed over");
+    link->owner->interrupted(link);
+    link->owner->ready(link);
+}
+
+static void *connect_blocking(const void *config, struct error *error)
+{
+    return schema_connect(config, error);
+}
+
+static void discard(void *connection)
+{
+    PQfinish(connection);
+}
+
+static void on_connected(struct reconnect *reconnect, void *connection)
+{
+    struct link *link = container_of(reconnect, struct link, reconnect);
+    link->connection = connection;
+    bool encrypted = PQsslInUse(connection) || PQgssEncInUse(connection);
+    link->transport = encrypted ? &libpq_transport : &direct_transport;
+    link->transport->open(link);
+    link->owner->ready(link);
+}
+
+static void fail_reader(void *reader, const struct error *error)
+{
+    reader_fail(reader, error);
+}
+
+static const struct connector connector = {
+    .connect = connect_blocking,
+    .discard = discard,
+    .connected = on_connected,
+};
+
+void link_open(struct link *link, const struct link_owner *owner, struct reader *reader)
+{
+    const struct pipeline_config *config = reader_config(reader);
+    const struct postgres_options *options = postgres_options_of(&config->source);
+    *link = (struct link){
+        .owner = owner,
+        .reader = reader,
+        .core = reader_core(reader),
+        .options = options,
+        .patience_us = options->timeout_us,
+        .silence.fire = on_silence,
+        .resume_task.run = resume,
+        .reconnect =
+            {
+                .connector = &connector,
+                .config = &config->source,
+                .core = reader_core(reader),
+                .log = reader_log(reader),
+                .label = config->source.label,
+                /* Long enough for libpq to work through a list of hosts. */
+                .attempt_timeout_us = MAX(options->timeout_us, MINUTE),
+                /* A drain is run by hand or by a script, and neither wants to hang on a wrong
+                   address. */
+                .impatient = config->drain,
+                .gave_up = fail_reader,
+                .owner = reader,
+            },
+    };
+    reconnect_start(&link->reconnect);
+}
+
+void link_close(struct link *link)
+{
+    reconnect_stop(&link->reconnect);
+    disconnect(link);
+    if (link->core)
+        core_withdraw(link->core, &link->resume_task);
+}

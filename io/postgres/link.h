@@ -1,0 +1,67 @@
+/* A connection that a core can query without blocking, and that comes back by itself.
+ *
+ * Results arrive as the rows of a binary COPY, the cheapest form for the server to send. One query
+ * runs at a time. Any error ends the connection, except the loss of a claim. */
+#pragma once
+
+#include "io/postgres/session.h"
+#include "io/runtime/reconnect.h"
+#include "io/runtime/stream.h"
+
+struct link;
+
+struct link_owner {
+    /* A query can be sent: the link has connected, or the last query was interrupted. */
+    void (*ready)(struct link *link);
+    /* Returns false to leave the row, and all after it, until link_resume. */
+    bool (*row)(struct link *link, struct slice row);
+    /* The query has committed. */
+    void (*finished)(struct link *link);
+    /* The connection or the claim is lost, along with any query. */
+    void (*interrupted)(struct link *link);
+};
+
+struct link {
+    const struct link_owner *owner;
+    struct reader *reader;
+    struct core *core;
+    const struct postgres_options *options;
+    struct reconnect reconnect;
+    PGconn *connection; /* null while there is none */
+    const struct transport *transport;
+
+    bool busy;
+    bool paused;
+    bool awaiting_header;
+    bool failed; /* the query has, with `error` */
+    bool claim_lost;
+    struct error error;
+    int64_t patience_us;
+    struct timer silence;
+    struct task resume_task;
+
+    /* The direct transport's. */
+    struct stream stream;
+    /* The libpq transport's. */
+    int fd;
+    struct io readable;
+    struct io writable;
+    bool copying;
+    char *held_row;
+    int held_size;
+};
+
+void link_open(struct link *link, const struct link_owner *owner, struct reader *reader);
+/* Takes SQL as for sql_append. Only when link_is_idle. */
+void link_query(struct link *link, const char *sql, const char *const *values);
+/* Offers a row that was left again, in a later step of the core. */
+void link_resume(struct link *link);
+/* Harmless on a zeroed link. */
+void link_close(struct link *link);
+
+static inline bool link_is_idle(const struct link *link)
+{
+    return link->connection && !link->busy;
+}
+
+#define LINK_COPY(select) "COPY (" select ") TO STDOUT (FORMAT binary)"

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "io/postgres/session.h"
+
+/* Logs in, and makes sure that the outbox exists in the version that this baton reads. It blocks.
+ */
+PGconn *schema_connect(const struct source_config *config, struct error *error);

@@ -1,0 +1,161 @@
+#include "io/postgres/session.h"
+
+#include "base/reference.h"
+
+enum {
+    SERVER_VERSION_MIN = 130000, /* for xid8 and pg_snapshot */
+};
+
+static const char *parsed_value(const PQconninfoOption *parsed, const char *keyword)
+{
+    while (strcmp(parsed->keyword, keyword) != 0)
+        parsed++;
+    return parsed->val ? parsed->val : "";
+}
+
+/* libpq quotes what it could not parse, which may be the password. */
+static void describe_bad_url(const char *message, struct error *error)
+{
+    int size = (int)strcspn(message, ":\"\n");
+    error_set(error, true,
+              "the URL is not valid (%.*s); write postgres://USER:PASSWORD@HOST:PORT/DATABASE, and "
+              "percent-encode any of @ / ? %% in the password",
+              size - (size && message[size - 1] == ' '), message);
+}
+
+static bool has_at_in_path(const char *url)
+{
+    const char *authority = strstr(url, "://");
+    const char *path = authority ? strchr(authority + 3, '/') : NULL;
+    return path && path[strcspn(path, "@=")] == '@';
+}
+
+char *session_label(const char *url, struct error *error)
+{
+    char *message = NULL;
+    PQconninfoOption *parsed = PQconninfoParse(url, &message);
+    if (!parsed) {
+        describe_bad_url(message ? message : "out of memory", error);
+        PQfreemem(message);
+        return NULL;
+    }
+    const char *host = parsed_value(parsed, "host");
+    const char *port = parsed_value(parsed, "port");
+    const char *database = parsed_value(parsed, "dbname");
+    char *label = NULL;
+    /* A raw @ or / in a password moves a piece of it into these, which messages show. */
+    if (port[strspn(port, "0123456789,")] || (*host && strchr(host + 1, '@')) ||
+        has_at_in_path(url))
+        describe_bad_url("bad host or port", error);
+    else
+        label = text_format("postgres://%s%s%s/%s", host, *port ? ":" : "", port, database);
+    PQconninfoFree(parsed);
+    return label;
+}
+
+static void ignore_notice(void *context, const char *message)
+{
+    (void)context;
+    (void)message;
+}
+
+static PGconn *log_in(const char *url, const char *password, struct error *error)
+{
+    /* The URL overrides what stands before it, and what follows overrides the URL. */
+    const char *keywords[] = {"fallback_application_name",
+                              "connect_timeout",
+                              "keepalives_idle",
+                              "target_session_attrs",
+                              "dbname",
+                              "password",
+                              "client_encoding",
+                              NULL};
+    const char *values[] = {"baton", "10", "30", "primary", url, password, "UTF8", NULL};
+    PGconn *connection = PQconnectdbParams(keywords, values, true);
+    if (PQstatus(connection) == CONNECTION_OK)
+        return connection;
+
+    /* libpq gives no code for a failed login. A server that is up refused it on purpose, unless it
+     * came up just now, which a second try tells. */
+    PGPing ping = PQpingParams(keywords, values, true);
+    if (ping == PQPING_OK && !PQconnectionUsedPassword(connection)) {
+        PQreset(connection);
+        if (PQstatus(connection) == CONNECTION_OK)
+            return connection;
+    }
+    const char *message = PQerrorMessage(connection);
+    bool full = strstr(message, "too many") || strstr(message, "connection slots");
+    bool refused = (ping == PQPING_OK && !full) || ping == PQPING_NO_ATTEMPT;
+    /* The first line has the cause. Others repeat it for each address, or give libpq's advice. */
+    error_set(error, refused, "%.*s; %s", (int)strcspn(message, "\n"), message,
+              refused ? "check the user, password and database, and that the URL names the primary"
+                      : "check the address, and that the server runs and has connections to spare");
+    PQfinish(connection);
+    return NULL;
+}
+
+static bool prepare(PGconn *connection, struct error *error)
+{
+    PQsetNoticeProcessor(connection, ignore_notice, NULL);
+    if (PQserverVersion(connection) < SERVER_VERSION_MIN)
+        return fail(error, "the server is too old; baton needs PostgreSQL 13 or later");
+    /* Such a database holds bytes of no known encoding, which must pass through unchecked. */
+    const char *encoding = PQparameterStatus(connection, "server_encoding");
+    if (encoding && strcmp(encoding, "SQL_ASCII") == 0 && PQsetClientEncoding(connection, encoding))
+        return fail_for_now(error, "%s", PQerrorMessage(connection));
+    return true;
+}
+
+PGconn *session_connect(const struct source_config *config, struct error *error)
+{
+    const struct setting *secret = postgres_options_of(config)->password;
+    char *url = reference_expand(config->url->raw, error);
+    char *label = url ? session_label(url, error) : NULL;
+    char *password = label && secret ? reference_expand(secret->raw, error) : NULL;
+    PGconn *connection = label && (password || !secret) ? log_in(url, password, error) : NULL;
+    free(url);
+    free(label);
+    free(password);
+    if (connection && !prepare(connection, error)) {
+        PQfinish(connection);
+        return NULL;
+    }
+    return connection;
+}
+
+void session_describe(const char *sqlstate, const char *message, const char *hint,
+                      struct error *error)
+{
+    sqlstate = sqlstate ? sqlstate : "";
+    if (strcmp(sqlstate, "42501") == 0)
+        hint = "grant the privileges that docs/outbox.md lists";
+    /* Access rules and missing objects, missing schemas, and baton's own. */
+    bool permanent = strncmp(sqlstate, "42", 2) == 0 || strncmp(sqlstate, "3F", 2) == 0 ||
+                     strncmp(sqlstate, "BT", 2) == 0;
+    error_set(error, permanent, "%s%s%s", message ? message : "the query failed", hint ? "; " : "",
+              hint ? hint : "");
+}
+
+void session_describe_result(const PGresult *result, const PGconn *connection, struct error *error)
+{
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    session_describe(PQresultErrorField(result, PG_DIAG_SQLSTATE),
+                     message ? message : PQerrorMessage(connection),
+                     PQresultErrorField(result, PG_DIAG_MESSAGE_HINT), error);
+}
+
+PGresult *session_query(PGconn *connection, const struct source_config *config, const char *sql,
+                        const char *const *values, struct error *error)
+{
+    struct buffer buffer = {0};
+    buffer_append(&buffer, SLICE(SESSION_ISOLATION));
+    sql_append(&buffer, sql, &postgres_options_of(config)->table, values);
+    char *text = buffer_take_text(&buffer);
+    PGresult *result = PQexec(connection, text);
+    free(text);
+    if (PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK)
+        return result;
+    session_describe_result(result, connection, error);
+    PQclear(result);
+    return NULL;
+}

@@ -1,0 +1,328 @@
+#include "io/postgres/window.h"
+
+#include "base/bytes.h"
+#include "engine/pipeline.h"
+#include "io/postgres/link.h"
+#include "io/postgres/position.h"
+#include "io/postgres/row.h"
+
+enum {
+    /* Nothing is known about the size of events at first, so pages start small and grow. */
+    PAGE_ROWS_FIRST = 64,
+    PAGE_ROWS_MAX = 10000,
+};
+
+/* The pause between polls while events trickle in. It doubles when there are none. */
+#define POLL_PAUSE_US MILLISECOND
+/* A page holds a snapshot open on the server. One that has to wait this long for room, because its
+ * events are far larger than the ones before, is cut short. */
+#define PAGE_WAIT_MAX_US (500 * MILLISECOND)
+
+enum query {
+    QUERY_UNWANTED,
+    QUERY_POLL,
+    QUERY_PAGE,
+};
+
+enum poll_column {
+    POLL_TO,
+    POLL_TO_HI,
+    POLL_LATE_IDS,
+    POLL_FIRST_ID,
+    POLL_PARTS,
+    POLL_COLUMNS,
+};
+
+struct window {
+    struct reader *reader;
+    struct link link;
+    bool started;
+    char *token;
+    struct position position;
+    enum query query;
+
+    /* What the poll said of the open window. Without `parts`, a poll is due. */
+    char *parts;
+    char *late_ids;
+    int64_t first_id;
+    bool fresh; /* opened since the start, so it covers all that a drain must send */
+    bool had_events;
+    bool had_full_page;
+
+    size_t page_limit;
+    size_t page_rows;
+    size_t page_bytes;
+    size_t rows_wanted;
+    size_t event_size;
+    struct timer page_timer;
+    int64_t pause_us;
+    struct timer poll_timer;
+};
+
+static const char poll_sql[] =
+    LINK_COPY("SELECT to_snapshot::text, to_hi, late_ids::text, first_id, parts::text "
+              "FROM :\"outbox_window\"($1, $2, $3, $4, $5, $6)");
+
+#define PAGE_SQL(condition)                                                                        \
+    "SELECT baton.begin_page($1);" LINK_COPY(                                                      \
+        "SELECT " OUTBOX_COLUMNS " FROM :\"outbox\" "                                              \
+        "WHERE part = ANY ($2::smallint[]) AND id > $3 AND " condition " ORDER BY id LIMIT $4")
+
+static const char late_page_sql[] = PAGE_SQL("id = ANY ($5::bigint[])");
+static const char range_page_sql[] = PAGE_SQL(
+    "id <= $5 AND pg_visible_in_snapshot(txid, $6) AND NOT pg_visible_in_snapshot(txid, $7)");
+
+static struct window *window_of(struct link *link)
+{
+    return container_of(link, struct window, link);
+}
+
+static void forget_plan(struct window *window)
+{
+    free(window->parts);
+    free(window->late_ids);
+    window->parts = window->late_ids = NULL;
+}
+
+static void request_poll(struct window *window)
+{
+    const struct position *position = &window->position;
+    window->query = QUERY_POLL;
+    window->fresh = !position->to;
+    window->had_events = window->had_full_page = false;
+    link_query(&window->link, poll_sql,
+               SQL_VALUES(window->token, position->from, sql_integer(position->from_hi).text,
+                          sql_integer(position->last_id).text, position->to,
+                          sql_integer(position->to_hi).text));
+}
+
+static void request_page(struct window *window)
+{
+    struct position *position = &window->position;
+    window->page_limit = reader_room(window->reader, window->rows_wanted, window->event_size);
+    if (window->page_limit == 0)
+        return;
+    window->query = QUERY_PAGE;
+    window->page_rows = window->page_bytes = 0;
+    if (!window->late_ids)
+        position->last_id = MAX(position->last_id, window->first_id - 1);
+    link_query(&window->link, window->late_ids ? late_page_sql : range_page_sql,
+               SQL_VALUES(window->token, window->parts, sql_integer(position->last_id).text,
+                          sql_integer(window->page_limit).text,
+                          window->late_ids ? window->late_ids : sql_integer(position->to_hi).text,
+                          position->to, position->from));
+}
+
+static void proceed(struct window *window)
+{
+    if (!window->started || !link_is_idle(&window->link) || timer_is_set(&window->poll_timer))
+        return;
+    if (window->parts)
+        request_page(window);
+    else
+        request_poll(window);
+}
+
+static void end_window(struct window *window)
+{
+    forget_plan(window);
+    if (window->position.to) {
+        position_close_window(&window->position);
+        reader_mark(window->reader);
+    }
+    if (reader_config(window->reader)->drain && window->fresh) {
+        reader_end(window->reader);
+        return;
+    }
+    window->pause_us = window->had_events ? POLL_PAUSE_US : window->pause_us * 2;
+    window->pause_us = MIN(window->pause_us, window->link.options->poll_interval_us);
+    if (window->fresh && !window->had_full_page)
+        timer_set(window->link.core, &window->poll_timer, window->pause_us);
+}
+
+static void fail_on_columns(struct window *window)
+{
+    struct error error;
+    error_set(&error, true,
+              "the columns of table %s are not as `baton init` made them; restore them",
+              window->link.options->table.display);
+    reader_fail(window->reader, &error);
+}
+
+static int64_t integer_field(struct slice field)
+{
+    return field.size == sizeof(int64_t) ? (int64_t)load_be64(field.data) : 0;
+}
+
+static void take_plan(struct window *window, struct slice row)
+{
+    struct slice fields[POLL_COLUMNS];
+    if (!row_split(row, fields, POLL_COLUMNS)) {
+        fail_on_columns(window);
+        return;
+    }
+    struct position *position = &window->position;
+    free(position->to);
+    position->to = slice_copy(fields[POLL_TO]);
+    position->to_hi = integer_field(fields[POLL_TO_HI]);
+    window->late_ids = slice_copy(fields[POLL_LATE_IDS]);
+    window->first_id = integer_field(fields[POLL_FIRST_ID]);
+    window->parts = slice_copy(fields[POLL_PARTS]);
+    if (window->parts)
+        reader_expect(window->reader, position->to_hi - window->first_id + 1);
+}
+
+static bool take_event(struct window *window, struct slice bytes)
+{
+    struct outbox_row row;
+    if (!outbox_row_parse(&row, bytes)) {
+        fail_on_columns(window);
+        return true;
+    }
+    size_t size = outbox_row_size(&row);
+    struct event *event = reader_add(window->reader, size);
+    if (!event) {
+        window->event_size = MAX(window->event_size, size);
+        if (!timer_is_set(&window->page_timer))
+            timer_set(window->link.core, &window->page_timer, PAGE_WAIT_MAX_US);
+        return false;
+    }
+    outbox_row_to_event(&row, event_bytes(event), event);
+    int64_t id = event->id;
+    reader_submit(window->reader, event);
+    window->position.last_id = id;
+    window->page_rows++;
+    window->page_bytes += size;
+    return true;
+}
+
+static bool on_row(struct link *link, struct slice row)
+{
+    struct window *window = window_of(link);
+    if (window->query == QUERY_POLL)
+        take_plan(window, row);
+    return window->query != QUERY_PAGE || take_event(window, row);
+}
+
+static void end_page(struct window *window)
+{
+    timer_cancel(&window->page_timer);
+    bool full = window->page_rows == window->page_limit;
+    if (window->page_rows) {
+        window->had_events = true;
+        window->event_size = window->page_bytes / window->page_rows;
+    }
+    if (full) {
+        window->had_full_page = true;
+        window->rows_wanted = MIN(window->page_limit * 4, PAGE_ROWS_MAX);
+        reader_mark(window->reader);
+    } else if (window->late_ids) {
+        free(window->late_ids);
+        window->late_ids = NULL;
+    } else {
+        end_window(window);
+    }
+}
+
+/* The rest of the page is read and thrown away, and a smaller one asked for when there is room. */
+static void cut_page_short(struct timer *timer)
+{
+    struct window *window = container_of(timer, struct window, page_timer);
+    window->query = QUERY_UNWANTED;
+    reader_mark(window->reader);
+    link_resume(&window->link);
+}
+
+static void on_finished(struct link *link)
+{
+    struct window *window = window_of(link);
+    if (window->query == QUERY_PAGE)
+        end_page(window);
+    else if (window->query == QUERY_POLL && !window->parts)
+        end_window(window);
+    proceed(window);
+}
+
+static void on_ready(struct link *link)
+{
+    proceed(window_of(link));
+}
+
+static void on_interrupted(struct link *link)
+{
+    reader_rewind(link->reader);
+}
+
+static void on_poll_due(struct timer *timer)
+{
+    proceed(container_of(timer, struct window, poll_timer));
+}
+
+static const struct link_owner link_owner = {
+    .ready = on_ready,
+    .row = on_row,
+    .finished = on_finished,
+    .interrupted = on_interrupted,
+};
+
+void *window_open(struct reader *reader)
+{
+    struct window *window = allocate(sizeof *window);
+    window->reader = reader;
+    window->rows_wanted = PAGE_ROWS_FIRST;
+    window->pause_us = POLL_PAUSE_US;
+    window->page_timer.fire = cut_page_short;
+    window->poll_timer.fire = on_poll_due;
+    return window;
+}
+
+void window_start(void *source, const struct claim *claim)
+{
+    struct window *window = source;
+    struct error error;
+    if (!position_parse(&window->position, claim->position, &error)) {
+        reader_fail(window->reader, &error);
+        return;
+    }
+    free(window->token);
+    window->token = text_copy(claim->token);
+    window->started = true;
+    /* Only now, so that a standby holds just its store's connection. */
+    if (!window->link.core)
+        link_open(&window->link, &link_owner, window->reader);
+    window_resume(window);
+}
+
+void window_resume(void *source)
+{
+    struct window *window = source;
+    link_resume(&window->link);
+    proceed(window);
+}
+
+void window_halt(void *source)
+{
+    struct window *window = source;
+    window->started = false;
+    window->query = QUERY_UNWANTED;
+    forget_plan(window);
+    timer_cancel(&window->page_timer);
+    timer_cancel(&window->poll_timer);
+    link_resume(&window->link);
+}
+
+char *window_position(void *source)
+{
+    struct window *window = source;
+    return window->started ? position_format(&window->position) : NULL;
+}
+
+void window_close(void *source)
+{
+    struct window *window = source;
+    window_halt(window);
+    link_close(&window->link);
+    position_free(&window->position);
+    free(window->token);
+    free(window);
+}
