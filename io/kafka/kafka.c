@@ -1,0 +1,474 @@
+/* An idempotent producer with a gapless guarantee keeps each partition in order, and retries
+ * through outages by itself. Any failure that it reports ends that producer: the sink collects the
+ * remaining reports, gives back all that was not stored, and starts a new one. A broker rejects
+ * whole batches, so an event counts as rejected only once it has failed a second time, alone. */
+#include "io/kafka/kafka.h"
+
+#include <sys/time.h>
+#include <syslog.h>
+
+#include "base/units.h"
+#include "base/url.h"
+#include "io/kafka/topic.h"
+#include "io/runtime/job.h"
+#include "io/runtime/reconnect.h"
+
+#define PURGE_INTERVAL_US (50 * MILLISECOND)
+/* Requests under way get this long to be answered, since dropping them makes duplicates. */
+#define ANSWER_WAIT_US (10 * SECOND)
+
+enum {
+    EVENTS_PER_TURN = 2048,
+};
+
+struct kafka {
+    struct writer *writer;
+    struct core *core;
+    struct reconnect reconnect;
+    struct producer *producer; /* null while connecting */
+    struct topics topics;
+    size_t in_flight;
+    bool queue_full;
+    struct task report_task;
+    struct task send_task;
+
+    /* Read once per turn. */
+    int64_t now_us;
+    int64_t timestamp_ms;
+
+    bool retiring;
+    bool outage; /* why, as opposed to a rejection */
+    struct error error;
+    int64_t answers_due_us;
+    struct timer purge_timer;
+
+    bool troubled;
+    struct log_limit log_limit;
+};
+
+struct disposal {
+    struct job job;
+    struct producer *producer;
+    struct topics topics;
+};
+
+static void read_clocks(struct kafka *kafka)
+{
+    struct timeval time;
+    gettimeofday(&time, NULL);
+    kafka->timestamp_ms = time.tv_sec * 1000 + time.tv_usec / 1000;
+    kafka->now_us = core_now_us(kafka->core);
+}
+
+static void give_back(struct kafka *kafka, struct topic *topic, struct partition *partition)
+{
+    for (struct event *event; (event = chain_pop(&partition->waiting)); topic->waiting_count--)
+        writer_unknown(kafka->writer, event);
+}
+
+static void retire_producer(struct kafka *kafka)
+{
+    if (kafka->retiring)
+        return;
+    kafka->retiring = true;
+    /* Despite its name this is the one call that stops a producer from sending any more. Without
+     * it, a purge could take out a message that is being retried and let a later one through. */
+    rd_kafka_test_fatal_error(kafka->producer->handle, RD_KAFKA_RESP_ERR__FAIL, "retired");
+    for (struct topic *topic = kafka->topics.first; topic; topic = topic->next)
+        for (int32_t i = PARTITION_SCOUT; i < topic->partition_capacity; i++)
+            give_back(kafka, topic, topic_partition(topic, i));
+    kafka->answers_due_us = kafka->now_us + ANSWER_WAIT_US;
+    timer_set(kafka->core, &kafka->purge_timer, 0);
+}
+
+static void retire_for_outage(struct kafka *kafka, const char *reason)
+{
+    if (!kafka->retiring) {
+        kafka->outage = true;
+        error_set(&kafka->error, false, "%s", reason);
+    }
+    retire_producer(kafka);
+}
+
+enum fault {
+    FAULT_OUTAGE,
+    FAULT_SIZE,
+    FAULT_RECORD,
+    FAULT_TOPIC,
+};
+
+static enum fault fault_of(rd_kafka_resp_err_t code)
+{
+    switch (code) {
+    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+    case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
+    case RD_KAFKA_RESP_ERR__QUEUE_FULL:
+        return FAULT_SIZE;
+    case RD_KAFKA_RESP_ERR_INVALID_MSG:
+    case RD_KAFKA_RESP_ERR_INVALID_RECORD:
+    case RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP:
+    case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
+        return FAULT_RECORD;
+    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
+    case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
+    case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
+    case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
+        return FAULT_TOPIC;
+    default:
+        return FAULT_OUTAGE;
+    }
+}
+
+static void reject(struct kafka *kafka, struct topic *topic, struct event *event,
+                   rd_kafka_resp_err_t code)
+{
+    /* The gate must see the waiting events again, to hold those of the same key. */
+    give_back(kafka, topic, topic_partition(topic, event->partition));
+    topic->refused = fault_of(code) == FAULT_TOPIC;
+    struct error reason;
+    error_set(&reason, true, "Kafka refused it for topic %s (%zu bytes of payload): %s",
+              topic->name, event->payload.size, rd_kafka_err2str(code));
+    writer_rejected(kafka->writer, event, reason.text);
+}
+
+/* `batch_bytes` is the size of the batch that failed, or 0 if the event was all of it. */
+static void on_failure(struct kafka *kafka, struct topic *topic, struct event *event,
+                       rd_kafka_resp_err_t code, size_t batch_bytes)
+{
+    enum fault fault = fault_of(code);
+    bool known = event->suspect || (fault == FAULT_TOPIC && topic->refused);
+    if (fault != FAULT_OUTAGE && known) {
+        reject(kafka, topic, event, code);
+        if (rd_kafka_fatal_error(kafka->producer->handle, NULL, 0))
+            retire_producer(kafka);
+        return;
+    }
+    if (fault == FAULT_SIZE && batch_bytes)
+        topic->window_bytes = MIN(topic->window_bytes, batch_bytes / 2);
+    else if (fault != FAULT_OUTAGE)
+        event->suspect = true;
+    writer_unknown(kafka->writer, event);
+    /* A purge follows from some other failure, whose own report may be yet to come. */
+    bool consequence = code == RD_KAFKA_RESP_ERR__PURGE_QUEUE || code == RD_KAFKA_RESP_ERR__FATAL;
+    if (fault == FAULT_OUTAGE && !consequence)
+        retire_for_outage(kafka, rd_kafka_err2str(code));
+    else
+        retire_producer(kafka);
+}
+
+static void add_header(rd_kafka_headers_t *headers, struct slice name, struct slice value)
+{
+    rd_kafka_header_add(headers, name.data, (ssize_t)name.size, value.data, (ssize_t)value.size);
+}
+
+static rd_kafka_headers_t *make_headers(const struct event *event)
+{
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(2 + event->header_count);
+    add_header(headers, SLICE("id"), event->message_id);
+    if (event->type.data)
+        add_header(headers, SLICE("type"), event->type);
+    for (size_t i = 0; i < event->header_count; i++) {
+        struct slice name = event->headers[i].name;
+        if (!slice_equal(name, SLICE("id")) &&
+            !(event->type.data && slice_equal(name, SLICE("type"))))
+            add_header(headers, name, event->headers[i].value);
+    }
+    return headers;
+}
+
+static void produce(struct kafka *kafka, struct topic *topic, struct event *event)
+{
+    /* The payload is not copied: the event stays put until its report. */
+    rd_kafka_headers_t *headers = make_headers(event);
+    rd_kafka_resp_err_t code =
+        rd_kafka_producev(kafka->producer->handle, RD_KAFKA_V_RKT(topic->handle),
+                          RD_KAFKA_V_KEY(event->routed_key.data, event->routed_key.size),
+                          RD_KAFKA_V_VALUE((void *)event->payload.data, event->payload.size),
+                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_TIMESTAMP(kafka->timestamp_ms),
+                          RD_KAFKA_V_OPAQUE(event), RD_KAFKA_V_END);
+    if (!code) {
+        topic_sent(topic, event);
+        kafka->in_flight++;
+        return;
+    }
+    rd_kafka_headers_destroy(headers);
+    if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && kafka->in_flight) {
+        kafka->queue_full = true;
+        writer_unknown(kafka->writer, event);
+        give_back(kafka, topic, topic_partition(topic, event->partition));
+    } else {
+        on_failure(kafka, topic, event, code, 0);
+    }
+}
+
+static void offer(struct kafka *kafka, struct event *event)
+{
+    struct error error;
+    struct topic *topic = topics_find(&kafka->topics, event->destination, kafka->producer, &error);
+    if (!topic) {
+        writer_rejected(kafka->writer, event, error.text);
+        return;
+    }
+    topic_assign(topic, event);
+    struct partition *partition = topic_partition(topic, event->partition);
+    if (!partition->waiting.first && topic_has_room(topic, event, kafka->now_us)) {
+        produce(kafka, topic, event);
+    } else {
+        chain_push(&partition->waiting, event);
+        topic->waiting_count++;
+    }
+}
+
+static void kafka_send(void *sink)
+{
+    struct kafka *kafka = sink;
+    read_clocks(kafka);
+    for (size_t count = 0; kafka->producer && !kafka->retiring && !kafka->queue_full; count++) {
+        if (count == EVENTS_PER_TURN) {
+            core_post(kafka->core, &kafka->send_task);
+            return;
+        }
+        struct event *event = writer_next(kafka->writer);
+        if (!event)
+            return;
+        offer(kafka, event);
+    }
+}
+
+static void send_more(struct task *task)
+{
+    kafka_send(container_of(task, struct kafka, send_task));
+}
+
+static void send_waiting(struct kafka *kafka, struct topic *topic, int32_t index)
+{
+    struct partition *partition = topic_partition(topic, index);
+    if (index == PARTITION_SCOUT) {
+        /* They pass the gate again, and then get their real partitions. */
+        give_back(kafka, topic, partition);
+        return;
+    }
+    while (partition->waiting.first &&
+           topic_has_room(topic, partition->waiting.first, kafka->now_us)) {
+        topic->waiting_count--;
+        produce(kafka, topic, chain_pop(&partition->waiting));
+    }
+}
+
+/* One report covers one batch of one partition, or a purge. */
+static void on_stored(struct kafka *kafka, rd_kafka_event_t *report)
+{
+    struct topic *topic = NULL;
+    int32_t index = 0;
+    for (const rd_kafka_message_t *message; (message = rd_kafka_event_message_next(report));) {
+        struct event *event = message->_private;
+        if (!topic || event->partition != index) {
+            topic = rd_kafka_topic_opaque(message->rkt);
+            topic_acknowledged(topic, message->partition, kafka->now_us);
+        }
+        index = event->partition;
+        topic_reported(topic, event);
+        kafka->in_flight--;
+        if (topic_partition(topic, index)->waiting.first)
+            send_waiting(kafka, topic, index);
+        writer_stored(kafka->writer, event);
+    }
+    if (kafka->troubled)
+        log_info(kafka->reconnect.log, "%s: delivering again", kafka->reconnect.label);
+    kafka->troubled = false;
+}
+
+static void on_not_stored(struct kafka *kafka, rd_kafka_event_t *report)
+{
+    struct chain events = {0};
+    struct topic *topic = NULL;
+    size_t batch_bytes = 0;
+    for (const rd_kafka_message_t *message; (message = rd_kafka_event_message_next(report));) {
+        topic = rd_kafka_topic_opaque(message->rkt);
+        topic_reported(topic, message->_private);
+        kafka->in_flight--;
+        batch_bytes += topic_event_bytes(message->_private);
+        chain_push(&events, message->_private);
+    }
+    if (events.first == events.last)
+        batch_bytes = 0;
+    for (struct event *event; (event = chain_pop(&events));)
+        on_failure(kafka, topic, event, rd_kafka_event_error(report), batch_bytes);
+}
+
+static void warn(struct kafka *kafka, const char *text)
+{
+    if (kafka->retiring || !log_limit_allows(&kafka->log_limit, kafka->now_us))
+        return;
+    log_warning(kafka->reconnect.log, "%s: %s", kafka->reconnect.label, text);
+    kafka->troubled = true;
+}
+
+static void on_error(struct kafka *kafka, rd_kafka_event_t *event)
+{
+    char reason[512];
+    rd_kafka_resp_err_t fatal =
+        rd_kafka_fatal_error(kafka->producer->handle, reason, sizeof reason);
+    if (fatal == RD_KAFKA_RESP_ERR__GAPLESS_GUARANTEE)
+        return; /* the report of the batch that caused it follows */
+    if (fatal)
+        retire_for_outage(kafka, reason);
+    else if (producer_login_failed(rd_kafka_event_error(event)))
+        retire_for_outage(kafka, rd_kafka_event_error_string(event)); /* to read new secrets */
+    else
+        warn(kafka, rd_kafka_event_error_string(event));
+}
+
+static void on_log(struct kafka *kafka, rd_kafka_event_t *event)
+{
+    const char *facility, *text;
+    int level;
+    rd_kafka_event_log(event, &facility, &text, &level);
+    /* on_error tells of fatal errors, and users need no notice that a setting of ours is new. */
+    bool noise = strcmp(facility, "FATAL") == 0 || strstr(text, "enable.gapless.guarantee is");
+    if (level == LOG_DEBUG)
+        log_write(kafka->reconnect.log, "debug", "%s: %s", facility, text);
+    else if (level <= LOG_WARNING && !noise)
+        warn(kafka, text);
+}
+
+static void read_reports(struct task *task)
+{
+    struct kafka *kafka = container_of(task, struct kafka, report_task);
+    read_clocks(kafka);
+    /* All of them, since librdkafka calls only when the queue stops being empty. */
+    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(kafka->producer->queue, 0));) {
+        rd_kafka_event_type_t type = rd_kafka_event_type(event);
+        if (type == RD_KAFKA_EVENT_DR)
+            (rd_kafka_event_error(event) ? on_not_stored : on_stored)(kafka, event);
+        else if (type == RD_KAFKA_EVENT_ERROR)
+            on_error(kafka, event);
+        else if (type == RD_KAFKA_EVENT_LOG)
+            on_log(kafka, event);
+        rd_kafka_event_destroy(event);
+    }
+    if (kafka->queue_full)
+        core_post(kafka->core, &kafka->send_task);
+    kafka->queue_full = false;
+}
+
+/* On one of librdkafka's threads. */
+static void announce_reports(rd_kafka_t *handle, void *argument)
+{
+    (void)handle;
+    struct kafka *kafka = argument;
+    core_post(kafka->core, &kafka->report_task);
+}
+
+static void run_disposal(struct job *job)
+{
+    struct disposal *disposal = container_of(job, struct disposal, job);
+    if (disposal->producer)
+        producer_destroy(disposal->producer);
+    topics_free(&disposal->topics);
+}
+
+static void free_disposal(struct job *job)
+{
+    free(container_of(job, struct disposal, job));
+}
+
+static void dispose_of_producer(struct kafka *kafka, bool topics_too)
+{
+    if (kafka->producer)
+        rd_kafka_queue_cb_event_enable(kafka->producer->queue, NULL, NULL);
+    core_withdraw(kafka->core, &kafka->report_task);
+    timer_cancel(&kafka->purge_timer);
+    topics_detach(&kafka->topics);
+    struct disposal *disposal = allocate(sizeof *disposal);
+    *disposal = (struct disposal){
+        .job = {.run = run_disposal, .discard = free_disposal},
+        .producer = kafka->producer,
+        .topics = topics_too ? kafka->topics : (struct topics){.first = NULL},
+    };
+    kafka->producer = NULL;
+    job_start(kafka->core, &disposal->job);
+}
+
+/* Repeats, because a request that fails after one purge puts its messages back in the queue. */
+static void purge(struct timer *timer)
+{
+    struct kafka *kafka = container_of(timer, struct kafka, purge_timer);
+    if (kafka->in_flight) {
+        bool overdue = core_now_us(kafka->core) > kafka->answers_due_us;
+        rd_kafka_purge(kafka->producer->handle, RD_KAFKA_PURGE_F_QUEUE |
+                                                    RD_KAFKA_PURGE_F_NON_BLOCKING |
+                                                    (overdue ? RD_KAFKA_PURGE_F_INFLIGHT : 0));
+        timer_set(kafka->core, timer, PURGE_INTERVAL_US);
+        return;
+    }
+    dispose_of_producer(kafka, false);
+    if (kafka->outage)
+        reconnect_failed(&kafka->reconnect, &kafka->error);
+    else
+        reconnect_now(&kafka->reconnect);
+    kafka->retiring = kafka->outage = kafka->queue_full = false;
+}
+
+static void *connect_blocking(const void *config, struct error *error)
+{
+    return producer_connect(config, error);
+}
+
+static void discard(void *producer)
+{
+    producer_destroy(producer);
+}
+
+static void on_connected(struct reconnect *reconnect, void *producer)
+{
+    struct kafka *kafka = container_of(reconnect, struct kafka, reconnect);
+    kafka->producer = producer;
+    rd_kafka_queue_cb_event_enable(kafka->producer->queue, announce_reports, kafka);
+    core_post(kafka->core, &kafka->report_task);
+    reconnect_worked(reconnect);
+    writer_ready(kafka->writer);
+}
+
+static const struct connector connector = {
+    .connect = connect_blocking,
+    .discard = discard,
+    .connected = on_connected,
+};
+
+static void *kafka_open(struct writer *writer)
+{
+    struct kafka *kafka = allocate(sizeof *kafka);
+    kafka->writer = writer;
+    kafka->core = writer_core(writer);
+    kafka->report_task.run = read_reports;
+    kafka->send_task.run = send_more;
+    kafka->purge_timer.fire = purge;
+    reconnect_start_sink(&kafka->reconnect, &connector, writer, MINUTE);
+    return kafka;
+}
+
+static void kafka_close(void *sink)
+{
+    struct kafka *kafka = sink;
+    reconnect_stop(&kafka->reconnect);
+    core_withdraw(kafka->core, &kafka->send_task);
+    dispose_of_producer(kafka, true);
+    free(kafka);
+}
+
+static bool kafka_accepts(const char *url)
+{
+    return url_has_scheme(url, "kafka");
+}
+
+const struct sink_type kafka_sink = {
+    .url_form = "kafka://HOST:PORT",
+    .accepts = kafka_accepts,
+    .options = kafka_options,
+    .options_size = sizeof(struct kafka_options),
+    .configure = kafka_configure,
+    .open = kafka_open,
+    .send = kafka_send,
+    .close = kafka_close,
+};

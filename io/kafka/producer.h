@@ -1,0 +1,18 @@
+/* Makes and destroys librdkafka producers. Both block, so they belong in the blocking pool. */
+#pragma once
+
+#include "io/kafka/properties.h"
+
+struct producer {
+    rd_kafka_t *handle;
+    rd_kafka_queue_t *queue; /* delivery reports, errors and log lines */
+    kafka_partitioner *partitioner;
+};
+
+/* Returns a producer that has reached a broker, or null. */
+struct producer *producer_connect(const struct sink_config *config, struct error *error);
+/* Drops whatever is unacknowledged. Its topic handles must be gone. */
+void producer_destroy(struct producer *producer);
+
+/* Whether an error event says that the broker refused our credentials or we refused its. */
+bool producer_login_failed(rd_kafka_resp_err_t code);

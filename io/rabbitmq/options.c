@@ -1,0 +1,118 @@
+#include "io/rabbitmq/options.h"
+
+#include "base/url.h"
+#include "io/rabbitmq/frame.h"
+
+#define FIELD(name) offsetof(struct rabbitmq_options, name)
+
+static const char *const exchange_types[] = {"topic", "direct", "fanout", "headers"};
+
+const struct option_spec rabbitmq_options[] = {
+    {.name = "exchange",
+     .kind = OPTION_TEXT,
+     .offset = FIELD(exchange),
+     .help = "template for the exchange (default baton)"},
+    {.name = "routing_key",
+     .kind = OPTION_TEXT,
+     .offset = FIELD(routing_key),
+     .help = "template for the routing key (default {topic})"},
+    {.name = "exchange_type",
+     .kind = OPTION_CHOICE,
+     .offset = FIELD(exchange_type),
+     .choices = "topic|direct|fanout|headers",
+     .fallback = "topic",
+     .help = "the type that the exchange is declared with"},
+    {.name = "declare",
+     .kind = OPTION_SWITCH,
+     .offset = FIELD(declare),
+     .fallback = "true",
+     .help = "whether to declare the exchange"},
+    {.name = "queues_may_reject",
+     .kind = OPTION_SWITCH,
+     .offset = FIELD(queues_may_reject),
+     .fallback = "true",
+     .help = "keep one unconfirmed message per key, so that a full queue cannot reorder it"},
+    {.name = "heartbeat",
+     .kind = OPTION_DURATION,
+     .offset = FIELD(heartbeat_us),
+     .fallback = "15s",
+     .min = "1s",
+     .max = "1h",
+     .help = "a broker that is silent for twice this long counts as gone"},
+    {.name = "ca_file",
+     .kind = OPTION_TEXT,
+     .offset = FIELD(ca_file),
+     .help = "certificate authorities for amqps (default: the system's)"},
+    {.name = "password", .kind = OPTION_TEXT, .offset = FIELD(password)},
+    {0},
+};
+
+static bool parse_name(const struct sink_config *config, const struct setting *setting,
+                       const char *from_url, const char *fallback, struct text_template **out,
+                       struct error *error)
+{
+    if (!sink_parse_template(config, setting, from_url, fallback, out, error))
+        return false;
+    const char *constant = template_constant(*out);
+    return !constant || strlen(constant) <= SHORT_TEXT_BYTES_MAX ||
+           setting_fail(setting ? setting : config->url, error, "a name is longer than %d bytes",
+                        SHORT_TEXT_BYTES_MAX);
+}
+
+static bool configure_from(struct sink_config *config, const struct url *url, struct error *error)
+{
+    const struct rabbitmq_options *options = config->options;
+    const char *exchange = NULL;
+    const char *routing_key = NULL;
+    for (size_t i = 0; i < url->parameter_count; i++) {
+        const struct url_parameter *parameter = &url->parameters[i];
+        if (setting_name_equal(parameter->name, "exchange"))
+            exchange = parameter->value;
+        else if (setting_name_equal(parameter->name, "routing_key"))
+            routing_key = parameter->value;
+        else
+            return setting_fail(config->url, error,
+                                "unknown parameter %s; the URL takes exchange and routing_key",
+                                parameter->name);
+    }
+    bool tls = url_has_scheme(url->scheme, "amqps");
+    if (options->ca_file && !tls)
+        return setting_fail(options->ca_file, error, "it needs an amqps:// URL");
+    if (url->path && strlen(url->path) > SHORT_TEXT_BYTES_MAX)
+        return setting_fail(config->url, error, "the virtual host's name is longer than %d bytes",
+                            SHORT_TEXT_BYTES_MAX);
+
+    char *hosts = url_format_hosts(url, tls ? AMQP_TLS_PORT : AMQP_PLAIN_PORT);
+    const char *named = options->exchange ? options->exchange->value : exchange;
+    config->label =
+        text_format("%s://%s%s%s%s%s", tls ? "amqps" : "amqp", hosts, url->path ? "/" : "",
+                    url->path ? url->path : "", named ? "?exchange=" : "", named ? named : "");
+    free(hosts);
+    config->one_per_key = options->queues_may_reject;
+    struct route *route = &config->route;
+    return parse_name(config, options->exchange, exchange, "baton", &route->destination, error) &&
+           parse_name(config, options->routing_key, routing_key, "{topic}", &route->routing_key,
+                      error);
+}
+
+bool rabbitmq_configure(struct sink_config *config, struct error *error)
+{
+    struct url url;
+    bool ok = url_read(&url, config->url, error) && configure_from(config, &url, error);
+    url_free(&url);
+    return ok;
+}
+
+const char *rabbitmq_exchange_to_declare(const struct sink_config *config)
+{
+    const struct rabbitmq_options *options = config->options;
+    const char *name = template_constant(config->route.destination);
+    /* The default exchange and those named amq.* are the broker's own. */
+    return options->declare && name && *name && strncmp(name, "amq.", 4) != 0 ? name : NULL;
+}
+
+const char *rabbitmq_exchange_type(const struct sink_config *config)
+{
+    const struct rabbitmq_options *options = config->options;
+    return exchange_types[options->exchange_type];
+}

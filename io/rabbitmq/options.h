@@ -1,0 +1,27 @@
+#pragma once
+
+#include "engine/sink.h"
+
+enum {
+    AMQP_PLAIN_PORT = 5672,
+    AMQP_TLS_PORT = 5671,
+};
+
+struct rabbitmq_options {
+    struct setting *exchange;
+    struct setting *routing_key;
+    struct setting *password;
+    struct setting *ca_file;
+    int exchange_type;
+    bool declare;
+    bool queues_may_reject;
+    int64_t heartbeat_us;
+};
+
+extern const struct option_spec rabbitmq_options[];
+
+bool rabbitmq_configure(struct sink_config *config, struct error *error);
+
+/* The exchange that the sink must declare, or null. */
+const char *rabbitmq_exchange_to_declare(const struct sink_config *config);
+const char *rabbitmq_exchange_type(const struct sink_config *config);
