@@ -29,7 +29,42 @@ find_package(Threads REQUIRED)
 pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET rdkafka)
 pkg_check_modules(RABBITMQ REQUIRED IMPORTED_TARGET librabbitmq)
+pkg_check_modules(OTHERS REQUIRED IMPORTED_TARGET liburing libxxhash openssl uuid yaml-0.1)
+find_library(UNISTRING unistring REQUIRED)
 
+# Each SQL file becomes a C string of the same name.
+foreach(name shared outbox)
+  set(sql ${PROJECT_SOURCE_DIR}/io/postgres/sql/${name}.sql)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sql})
+  file(READ ${sql} bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes ${bytes})
+  file(CONFIGURE OUTPUT ${name}_sql.c CONTENT "const char ${name}_sql[] = {${bytes} 0};\n")
+  list(APPEND SQL_SOURCES ${PROJECT_BINARY_DIR}/${name}_sql.c)
+endforeach()
+
+file(GLOB_RECURSE LIBRARY_SOURCES CONFIGURE_DEPENDS base/*.c engine/*.c codecs/*.c io/*.c lib/*.c)
+add_library(libbaton STATIC ${LIBRARY_SOURCES} ${SQL_SOURCES})
+set_target_properties(libbaton PROPERTIES OUTPUT_NAME baton)
+target_include_directories(libbaton PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(libbaton PUBLIC PkgConfig::LIBPQ PkgConfig::RDKAFKA PkgConfig::RABBITMQ
+                                      PkgConfig::OTHERS ${UNISTRING} Threads::Threads)
+
+file(GLOB COMMAND_SOURCES CONFIGURE_DEPENDS cli/*.c)
+add_executable(baton ${COMMAND_SOURCES})
+target_compile_definitions(baton PRIVATE BATON_VERSION="${PROJECT_VERSION}")
+target_link_libraries(baton PRIVATE libbaton)
+
+# Only in executables, since a library that links jemalloc cannot be loaded with dlopen. Sanitizers
+# bring their own allocator.
+if(NOT BATON_SANITIZE)
+  pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(baton PRIVATE PkgConfig::JEMALLOC)
+endif()
+
+if(BATON_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()
 if(BATON_BENCH)
   add_subdirectory(bench)
 endif()

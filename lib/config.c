@@ -1,0 +1,333 @@
+#include "lib/config.h"
+
+#include <ctype.h>
+
+#include "base/buffer.h"
+#include "io/file/file.h"
+#include "io/kafka/kafka.h"
+#include "io/postgres/postgres.h"
+#include "io/rabbitmq/rabbitmq.h"
+
+enum {
+    NAME_BYTES_MAX = 128,
+    PIPELINES_MAX = 1000,
+    SINKS_MAX = 100,
+};
+
+const struct source_type *const source_types[] = {&postgres_source, NULL};
+const struct sink_type *const sink_types[] = {&kafka_sink, &rabbitmq_sink, &file_sink, NULL};
+
+struct process_settings {
+    struct setting *defaults;
+    struct setting *pipelines;
+    int64_t threads;
+    int reactor;
+    int64_t stop_timeout_us;
+};
+
+struct pipeline_settings {
+    struct setting *name;
+    struct setting *from;
+    struct setting *to;
+    int64_t shards;
+    int64_t buffer_bytes;
+    int64_t lease_us;
+};
+
+struct sink_settings {
+    struct setting *url;
+    struct setting *topics;
+    struct setting *key;
+};
+
+const struct option_spec process_options[] = {
+    {.name = "pipelines",
+     .kind = OPTION_TREE,
+     .offset = offsetof(struct process_settings, pipelines)},
+    {.name = "defaults",
+     .kind = OPTION_TREE,
+     .offset = offsetof(struct process_settings, defaults)},
+    {.name = "threads",
+     .kind = OPTION_COUNT,
+     .offset = offsetof(struct process_settings, threads),
+     .fallback = "0",
+     .min = "0",
+     .max = "256",
+     .help = "event loops to run; 0 fits them to the machine"},
+    {.name = "reactor",
+     .kind = OPTION_CHOICE,
+     .offset = offsetof(struct process_settings, reactor),
+     .choices = "auto|io_uring|epoll",
+     .fallback = "auto",
+     .help = "how I/O is done"},
+    {.name = "stop_timeout",
+     .kind = OPTION_DURATION,
+     .offset = offsetof(struct process_settings, stop_timeout_us),
+     .fallback = "8s",
+     .min = "100ms",
+     .max = "1h",
+     .help = "how long a stop may take to finish what is in flight"},
+    {0},
+};
+
+const struct option_spec pipeline_options[] = {
+    {.name = "from",
+     .kind = OPTION_TEXT,
+     .offset = offsetof(struct pipeline_settings, from),
+     .help = "the source's URL"},
+    {.name = "to",
+     .kind = OPTION_TREE,
+     .offset = offsetof(struct pipeline_settings, to),
+     .help = "the sink's URL"},
+    {.name = "name",
+     .kind = OPTION_TEXT,
+     .offset = offsetof(struct pipeline_settings, name),
+     .help = "the pipeline's name, which owns its position (default: default)"},
+    {.name = "shards",
+     .kind = OPTION_COUNT,
+     .offset = offsetof(struct pipeline_settings, shards),
+     .fallback = "1",
+     .min = "1",
+     .max = "256",
+     .help = "key shards, each with its own broker connection"},
+    {.name = "buffer",
+     .kind = OPTION_SIZE,
+     .offset = offsetof(struct pipeline_settings, buffer_bytes),
+     .fallback = "16MiB",
+     .min = "256KiB",
+     .max = "64GiB",
+     .help = "memory for events in flight"},
+    {.name = "lease",
+     .kind = OPTION_DURATION,
+     .offset = offsetof(struct pipeline_settings, lease_us),
+     .fallback = "6s",
+     .min = "1s",
+     .max = "1h",
+     .help = "how long a silent relay keeps the pipeline before another may take it"},
+    {0},
+};
+
+const struct option_spec sink_options[] = {
+    {.name = "url", .kind = OPTION_TEXT, .offset = offsetof(struct sink_settings, url)},
+    {.name = "topics", .kind = OPTION_TREE, .offset = offsetof(struct sink_settings, topics)},
+    {.name = "key",
+     .kind = OPTION_TEXT,
+     .offset = offsetof(struct sink_settings, key),
+     .help = "template for the key, which order follows (default {key})"},
+    {0},
+};
+
+static size_t count_items(struct setting *setting)
+{
+    size_t count = 0;
+    setting_for_each (item, setting)
+        count++;
+    return count;
+}
+
+static bool read_patterns(struct route *route, struct setting *topics, struct error *error)
+{
+    if (!topics)
+        return true;
+    route->patterns = allocate(count_items(topics) * sizeof *route->patterns);
+    setting_for_each (item, topics) {
+        if (item->kind != SETTING_VALUE || !*item->value)
+            return setting_fail(item, error, "expected a topic pattern, such as \"orders.*\"");
+        route->patterns[route->pattern_count++] = item->value;
+    }
+    return route->pattern_count || setting_fail(topics, error, "list at least one topic pattern");
+}
+
+static bool find_sink_type(struct sink_config *sink, struct error *error)
+{
+    struct buffer forms = {0};
+    for (const struct sink_type *const *type = sink_types; *type && !sink->type; type++) {
+        buffer_format(&forms, "%s%s", forms.size ? ", " : "", (*type)->url_form);
+        if ((*type)->accepts(sink->url->value))
+            sink->type = *type;
+    }
+    bool ok = sink->type ||
+              setting_fail(sink->url, error, "unknown kind of sink; expected %s", forms.data);
+    buffer_free(&forms);
+    return ok;
+}
+
+/* A sink is a URL, or a map with one. */
+static bool read_sink(struct sink_config *sink, struct setting *setting, struct error *error)
+{
+    const struct setting *map = setting->kind == SETTING_MAP ? setting : NULL;
+    struct sink_settings settings = {.url = setting->kind == SETTING_VALUE ? setting : NULL};
+    if (!option_read(sink_options, map, &settings, error))
+        return false;
+    if (!settings.url)
+        return setting_fail(setting, error, "a sink needs a url");
+    sink->url = settings.url;
+    if (!find_sink_type(sink, error))
+        return false;
+    const struct option_spec *tables[] = {sink_options, sink->type->options, NULL};
+    sink->options = allocate(sink->type->options_size);
+    option_set_defaults(sink->type->options, sink->options);
+    return option_read(sink->type->options, map, sink->options, error) &&
+           option_check_known(map, tables, error) &&
+           read_patterns(&sink->route, settings.topics, error) &&
+           sink_parse_template(sink, settings.key, NULL, "{key}", &sink->route.key, error) &&
+           sink->type->configure(sink, error);
+}
+
+/* A pattern, read as a topic, matches an earlier pattern only if that one covers all of it. */
+static bool is_shadowed(const struct sink_config *sinks, size_t index)
+{
+    const struct route *route = &sinks[index].route;
+    for (size_t i = 0; i < MAX(route->pattern_count, 1); i++) {
+        struct slice pattern = slice_of(route->pattern_count ? route->patterns[i] : "*");
+        size_t earlier = 0;
+        while (earlier < index && !route_matches(&sinks[earlier].route, pattern))
+            earlier++;
+        if (earlier == index)
+            return false;
+    }
+    return true;
+}
+
+static bool read_sinks(struct pipeline_config *pipeline, struct setting *to, struct error *error)
+{
+    size_t count = count_items(to);
+    if (count == 0 || count > SINKS_MAX)
+        return setting_fail(to, error, "expected 1 to %d sinks", SINKS_MAX);
+    pipeline->sinks = allocate(count * sizeof *pipeline->sinks);
+    setting_for_each (item, to) {
+        size_t index = pipeline->sink_count++;
+        if (!read_sink(&pipeline->sinks[index], item, error))
+            return false;
+        if (is_shadowed(pipeline->sinks, index))
+            return setting_fail(
+                item, error,
+                "no event would reach this sink, since each goes to the first whose "
+                "topics match; narrow the earlier ones, or add a pipeline to send "
+                "events to both");
+    }
+    return true;
+}
+
+static bool read_source(struct source_config *source, const struct setting *defaults,
+                        const struct setting *map, struct error *error)
+{
+
+    const struct source_type *type = source->type = source_types[0];
+    if (source->url && !type->accepts(source->url->value))
+        return setting_fail(source->url, error, "unknown kind of source; expected %s",
+                            type->url_form);
+    const struct option_spec *tables[] = {pipeline_options, type->options, NULL};
+    source->options = allocate(type->options_size);
+    option_set_defaults(type->options, source->options);
+    return option_read(type->options, defaults, source->options, error) &&
+           option_read(type->options, map, source->options, error) &&
+           option_check_known(defaults, tables, error) && option_check_known(map, tables, error) &&
+           type->configure(source, error);
+}
+
+static bool check_name(const struct setting *name, struct error *error)
+{
+    bool ok = !name || (*name->value && strlen(name->value) <= NAME_BYTES_MAX);
+    for (const char *letter = name ? name->value : ""; ok && *letter; letter++)
+        ok = !iscntrl((unsigned char)*letter);
+    return ok || setting_fail(name, error, "expected 1 to %d bytes without control characters",
+                              NAME_BYTES_MAX);
+}
+
+static bool read_pipeline(struct pipeline_config *pipeline, const struct setting *defaults,
+                          const struct setting *map, enum config_need need, struct error *error)
+{
+    if (map->kind != SETTING_MAP)
+        return setting_fail(map, error, "expected a pipeline's settings, such as from: and to:");
+    struct pipeline_settings settings = {0};
+    option_set_defaults(pipeline_options, &settings);
+    if (!option_read(pipeline_options, defaults, &settings, error) ||
+        !option_read(pipeline_options, map, &settings, error) || !check_name(settings.name, error))
+        return false;
+    pipeline->name = settings.name ? settings.name->value : "default";
+    pipeline->shards = settings.shards;
+    pipeline->buffer_bytes = settings.buffer_bytes;
+    pipeline->lease_us = settings.lease_us;
+    pipeline->source.url = settings.from;
+    if (!read_source(&pipeline->source, defaults, map, error))
+        return false;
+    if (!settings.from && need >= CONFIG_NEEDS_SOURCE)
+        return setting_fail(map, error, "the source is missing; set from to the database's URL");
+    if (need < CONFIG_NEEDS_SINKS)
+        return true;
+    return settings.to ? read_sinks(pipeline, settings.to, error)
+                       : setting_fail(map, error, "the sink is missing; set to to a broker's URL");
+}
+
+static bool same_file(const struct sink_config *a, const struct sink_config *b)
+{
+    return a != b && a->type == &file_sink && strncmp(a->label, "file:", 5) == 0 &&
+           strncmp(a->label, "file:/dev/", 10) != 0 && strcmp(a->label, b->label) == 0;
+}
+
+/* Checks the last pipeline against itself and the earlier ones. */
+static bool check_clashes(const struct config *config, const struct setting *map,
+                          struct error *error)
+{
+    const struct pipeline_config *last = &config->pipelines[config->pipeline_count - 1];
+    for (const struct pipeline_config *other = config->pipelines; other <= last; other++) {
+        if (other != last && strcmp(other->name, last->name) == 0)
+            return setting_fail(map, error, "two pipelines are named %s; give each its own name",
+                                last->name);
+        for (size_t i = 0; i < last->sink_count; i++)
+            for (size_t j = 0; j < other->sink_count; j++)
+                if (same_file(&last->sinks[i], &other->sinks[j]))
+                    return setting_fail(last->sinks[i].url, error,
+                                        "two sinks write to this file; give each its own");
+    }
+    return true;
+}
+
+bool config_read(struct config *config, struct setting *root, enum config_need need,
+                 struct error *error)
+{
+    *config = (struct config){.root = root};
+    struct process_settings settings = {0};
+    const struct option_spec *tables[] = {process_options, NULL};
+    option_set_defaults(process_options, &settings);
+    if (!option_read(process_options, root, &settings, error) ||
+        !option_check_known(root, tables, error))
+        return false;
+    config->threads = settings.threads;
+    config->reactor = settings.reactor;
+    config->stop_timeout_us = settings.stop_timeout_us;
+
+    if (settings.defaults && settings.defaults->kind != SETTING_MAP)
+        return setting_fail(settings.defaults, error, "expected lines of name: value");
+    size_t count = settings.pipelines ? count_items(settings.pipelines) : 0;
+    if (count == 0 || count > PIPELINES_MAX)
+        return setting_fail(settings.pipelines ? settings.pipelines : root, error,
+                            "expected a list of 1 to %d pipelines under pipelines:", PIPELINES_MAX);
+    config->pipelines = allocate(count * sizeof *config->pipelines);
+    setting_for_each (item, settings.pipelines) {
+        struct pipeline_config *pipeline = &config->pipelines[config->pipeline_count++];
+        pipeline->stop_timeout_us = settings.stop_timeout_us;
+        if (!read_pipeline(pipeline, settings.defaults, item, need, error) ||
+            !check_clashes(config, item, error))
+            return false;
+    }
+    return true;
+}
+
+void config_free(struct config *config)
+{
+    for (size_t i = 0; i < config->pipeline_count; i++) {
+        struct pipeline_config *pipeline = &config->pipelines[i];
+        for (size_t j = 0; j < pipeline->sink_count; j++) {
+            route_free(&pipeline->sinks[j].route);
+            free(pipeline->sinks[j].options);
+            free(pipeline->sinks[j].label);
+        }
+        free(pipeline->sinks);
+        free(pipeline->source.options);
+        free(pipeline->source.label);
+    }
+    free(config->pipelines);
+    setting_free(config->root);
+}
