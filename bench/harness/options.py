@@ -59,7 +59,7 @@ def add_workload(parser: argparse.ArgumentParser) -> None:
     for flag, default, meaning in (
         ("--repeats", 1, "runs of each measurement, of which the median is reported"),
         ("--events", 2_000_000, "size of a backlog to Kafka"),
-        ("--rabbitmq-events", 150_000, "size of a backlog to RabbitMQ"),
+        ("--rabbitmq-events", 200_000, "size of a backlog to RabbitMQ"),
         ("--rate", 2000, "transactions per second while latency is measured"),
         ("--seconds", 15, "how long latency and idle CPU are measured"),
         ("--partitions", 4, "partitions of the Kafka topic"),

@@ -67,7 +67,7 @@ class Debezium(Relay):
         return Running(child, WARM_UP_EVENTS, meter, time.time())
 
     @contextmanager
-    def _warm_worker(self, tuning: settings.Tuning, per_transaction: int) -> Iterator[Daemon]:
+    def _warm_worker(self, tuning: dict[str, str], per_transaction: int) -> Iterator[Daemon]:
         postgres = self.rig.postgres
         self._remove()
         postgres.execute(TABLE)
@@ -100,7 +100,7 @@ class Debezium(Relay):
         execute(f"SELECT pg_drop_replication_slot(slot_name) {slot}")
         execute(f"DROP PUBLICATION IF EXISTS {SLOT}; DROP TABLE IF EXISTS {self.outbox.table}")
 
-    def _command(self, tuning: settings.Tuning, directory: Path) -> list[object]:
+    def _command(self, tuning: dict[str, str], directory: Path) -> list[object]:
         jars = script("jars", "debezium", *settings.ARTIFACTS).splitlines()[-1]
         self.rig.versions["debezium"] = {
             "version": settings.DEBEZIUM_VERSION,
@@ -112,11 +112,11 @@ class Debezium(Relay):
             "offset.storage.file.filename": str(directory / "offsets"),
         }
         connector = settings.CONNECTOR | self._source_properties()
-        for key, value in (*tuning.properties.items(), *self.rig.options.debezium_set):
+        for key, value in (*tuning.items(), *self.rig.options.debezium_set):
             (worker if key.startswith("producer.") else connector)[key] = value
         return [
             "java",
-            *(self.rig.options.debezium_jvm or tuning.jvm),
+            *(self.rig.options.debezium_jvm or settings.JVM),
             "-XX:-UsePerfData",
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             *("-cp", f"{jars}/*", "org.apache.kafka.connect.cli.ConnectStandalone"),

@@ -1,7 +1,5 @@
 """Debezium's deployment and tuning."""
 
-from dataclasses import dataclass
-
 DEBEZIUM_VERSION = "3.7.1.Final"
 CONNECT_VERSION = "4.3.2"
 ARTIFACTS = (
@@ -43,31 +41,26 @@ CONNECTOR = {
     "transforms.outbox.table.fields.additional.placement": "type:header",
 }
 
-
-@dataclass(frozen=True)
-class Tuning:
-    jvm: tuple[str, ...]
-    properties: dict[str, str]
-
-
-THROUGHPUT = Tuning(
-    jvm=("-Xms2g", "-Xmx2g", "-Xmn1500m", "-XX:+UseParallelGC"),
-    properties={
-        "max.batch.size": "8192",
-        "max.queue.size": "32768",
-        "poll.interval.ms": "10",
-        "producer.batch.size": "524288",
-        "producer.linger.ms": "20",
-        "producer.buffer.memory": "134217728",
-    },
+JVM = (
+    "-Xms2g",
+    "-Xmx2g",
+    "-Xmn1500m",
+    "-XX:+UseParallelGC",
+    "-XX:+AlwaysPreTouch",
+    "-XX:+UseTransparentHugePages",
 )
 
-LATENCY = Tuning(
-    jvm=("-Xms2g", "-Xmx2g", "-Xmn1500m", "-XX:+UseParallelGC"),
-    properties={
-        "max.batch.size": "2048",
-        "max.queue.size": "8192",
-        "poll.interval.ms": "1",
-        "producer.linger.ms": "0",
-    },
-)
+THROUGHPUT = {
+    "max.batch.size": "8192",
+    "max.queue.size": "32768",
+    "poll.interval.ms": "10",
+    "producer.batch.size": "524288",
+    "producer.linger.ms": "20",
+    "producer.buffer.memory": "134217728",
+}
+
+LATENCY = {
+    # The least that the connector accepts.
+    "poll.interval.ms": "1",
+    "producer.linger.ms": "0",
+}

@@ -17,10 +17,10 @@ from ..rig import Rig
 from ..usage import CpuMeter, peak_memory_mib
 from ..workload import Backlog
 
-POLL_S = 0.05
+POLL_S = 0.02
 WINDOWS = (256, 1024, 4096, 16384)
 # A trial of a window publishes this share of the backlog.
-TRIAL_SHARE = 1 / 3
+TRIAL_SHARE = 1 / 4
 
 
 def measure(rig: Rig, relay_name: str, queue_type: str) -> Figures:
@@ -68,12 +68,10 @@ def drain_bare(rig: Rig, queue_type: str, events: int) -> Figures:
             if publisher.done():
                 publisher.result()
 
-        return {
-            "events_per_s": fill_rate(rig, events, check_alive),
-            **meter.per_event(events),
-            "relay_cpu_us": publisher.result() * 1e6 / events,
-            "confirm_window": window,
-        }
+        figures = {"events_per_s": fill_rate(rig, events, check_alive), **meter.per_event(events)}
+        publisher_us = publisher.result() * 1e6 / events
+    figures["other_cpu_us"] = max(0, figures["other_cpu_us"] - publisher_us)
+    return {**figures, "relay_cpu_us": publisher_us, "confirm_window": window}
 
 
 def publish(rig: Rig, events: int, window: int) -> float:
