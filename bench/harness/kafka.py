@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, Producer  # type: ignore[import]
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[import]
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from .commands import BenchError, say, wait_for
 from .services import Service

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-import psycopg2  # type: ignore[import]
+import psycopg2
 
 from .services import Service
 from .usage import family_cpu_s

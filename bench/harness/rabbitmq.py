@@ -1,6 +1,6 @@
 """The private RabbitMQ broker, and the queue that the publishers fill."""
 
-import pika  # type: ignore[import]
+import pika
 
 from .services import Service
 from .usage import process_cpu_s
