@@ -34,6 +34,8 @@ class Kafka:
 
     def close(self) -> None:
         self._watcher.close()
+        # It has no close, and would log errors once the broker stops.
+        del self._admin
 
     def cpu_s(self) -> float:
         return process_cpu_s(self._service.pid)

@@ -22,7 +22,7 @@ WARM_UP_EVENTS = 400_000
 # The payload is text, as in Debezium's Quarkus extension: jsonb would rewrite its bytes, and cost
 # the database more to decode. The connector needs no index, so it does not pay for one.
 TABLE = """
-CREATE TABLE outboxevent (
+CREATE TABLE public.outboxevent (
     id uuid NOT NULL DEFAULT gen_random_uuid(),
     aggregatetype varchar(255) NOT NULL,
     aggregateid varchar(255) NOT NULL,
