@@ -52,14 +52,14 @@ target_link_libraries(libbaton PUBLIC PkgConfig::LIBPQ PkgConfig::RDKAFKA PkgCon
 file(GLOB COMMAND_SOURCES CONFIGURE_DEPENDS cli/*.c)
 add_executable(baton ${COMMAND_SOURCES})
 target_compile_definitions(baton PRIVATE BATON_VERSION="${PROJECT_VERSION}")
-target_link_libraries(baton PRIVATE libbaton)
 
 # Only in executables, since a library that links jemalloc cannot be loaded with dlopen. Sanitizers
 # bring their own allocator.
 if(NOT BATON_SANITIZE)
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
-  target_link_libraries(baton PRIVATE PkgConfig::JEMALLOC)
+  set(ALLOCATOR PkgConfig::JEMALLOC)
 endif()
+target_link_libraries(baton PRIVATE libbaton ${ALLOCATOR})
 
 if(BATON_TESTS)
   enable_testing()

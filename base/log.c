@@ -28,6 +28,10 @@ void log_write(const struct log *log, const char *level, const char *format, ...
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     log_flatten(message);
+    if (log->write) {
+        log->write(log, level, message);
+        return;
+    }
 
     struct timespec now;
     struct tm parts;

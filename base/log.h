@@ -7,6 +7,8 @@
 struct log {
     /* What the lines are about, such as "pipeline orders". May be null. */
     const char *subject;
+    /* Takes the lines instead of stderr. May be null. */
+    void (*write)(const struct log *log, const char *level, const char *message);
 };
 
 #define log_info(log, ...) log_write(log, "info", __VA_ARGS__)

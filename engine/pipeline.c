@@ -51,6 +51,7 @@ struct pipeline *pipeline_start(const struct pipeline_config *config,
     struct pipeline *pipeline = allocate_aligned(sizeof *pipeline);
     pipeline->config = config;
     pipeline->host = *host;
+    pipeline->log = host->log;
     pipeline->log.subject = text_format("pipeline %s", config->name);
     lay_out(pipeline);
     core_post(pipeline->reader.stage.core, &pipeline->reader.open_task);

@@ -43,6 +43,7 @@ struct pipeline_host {
     struct core *cores;
     size_t core_count;
     size_t first_core;
+    struct log log;
     /* Called once, on one of the cores, when the pipeline has ended and its connections are closed.
      */
     void (*finished)(void *context);
