@@ -33,10 +33,13 @@ char *json_put_string(char *out, struct slice text)
 
 static size_t string_size(struct slice text)
 {
-    for (size_t i = 1; i < text.size; i++) {
-        if (text.data[i] == '"')
-            return i + 1;
-        i += text.data[i] == '\\';
+    const char *end = text.data + text.size;
+    for (const char *quote = text.data; (quote = memchr(quote + 1, '"', end - quote - 1));) {
+        const char *before = quote - 1;
+        while (*before == '\\')
+            before--;
+        if ((quote - before) % 2) /* an even number of backslashes escape only each other */
+            return quote + 1 - text.data;
     }
     return 0;
 }
@@ -62,7 +65,7 @@ size_t json_value_size(struct slice text)
     return 0;
 }
 
-static bool skip(struct slice *rest, struct slice expected)
+static inline bool skip(struct slice *rest, struct slice expected)
 {
     if (rest->size < expected.size || memcmp(rest->data, expected.data, expected.size) != 0)
         return false;

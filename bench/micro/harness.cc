@@ -2,20 +2,33 @@
 
 #include <benchmark/benchmark.h>
 
-static void measure(benchmark::State &state, const micro *subject)
+class Measurement : public benchmark::Fixture
 {
-    const size_t count = 100000;
-    while (state.KeepRunningBatch(count))
-        subject->run(count);
-    state.SetItemsProcessed(state.iterations());
-}
+  public:
+    explicit Measurement(const micro &subject) : run(subject.run)
+    {
+        SetName(subject.name);
+    }
+
+  private:
+    void BenchmarkCase(benchmark::State &state) override
+    {
+        const size_t count = 100000;
+        while (state.KeepRunningBatch(count))
+            run(count);
+        state.SetItemsProcessed(state.iterations());
+    }
+
+    void (*run)(size_t count);
+};
 
 int main(int count, char **arguments)
 {
     for (const micro *list : {ring_micros, routing_micros, row_micros})
         for (const micro *subject = list; subject->name; subject++)
-            benchmark::RegisterBenchmark(subject->name, measure, subject)
-                ->UseRealTime(); // NOLINT: Google Benchmark owns it
+            // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library takes it over
+            benchmark::internal::RegisterBenchmarkInternal(
+                (new Measurement(*subject))->UseRealTime());
     benchmark::Initialize(&count, arguments);
     if (benchmark::ReportUnrecognizedArguments(count, arguments))
         return 2;

@@ -163,7 +163,8 @@ bool kafka_check_topic_name(struct slice name, struct error *error)
     bool legal = name.size > 0 && name.size <= TOPIC_NAME_BYTES_MAX &&
                  !slice_equal(name, SLICE(".")) && !slice_equal(name, SLICE(".."));
     for (size_t i = 0; legal && i < name.size; i++)
-        legal = isalnum((unsigned char)name.data[i]) || memchr("._-", name.data[i], 3);
+        legal =
+            isalnum((unsigned char)name.data[i]) || (name.data[i] && strchr("._-", name.data[i]));
     return legal || fail(error,
                          "\"%.*s\" is no Kafka topic name, which has 1 to %d letters, digits, "
                          "dots, underscores and hyphens",
