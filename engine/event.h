@@ -24,7 +24,7 @@ enum outcome {
     OUTCOME_PENDING,
     OUTCOME_STORED,   /* the broker acknowledged it */
     OUTCOME_REJECTED, /* it cannot be sent as it is; see its reason */
-    OUTCOME_HELD,     /* not sent, because an earlier event of its key was rejected */
+    OUTCOME_HELD,     /* not sent, because an earlier event of its key was not */
     OUTCOME_STALE,    /* not sent, because its source has rewound and will read it again */
 };
 

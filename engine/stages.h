@@ -67,6 +67,7 @@ struct writer {
     struct gate gate;
     struct port to_reader;
     bool ready;
+    bool failed;
 
     struct chain deferred;
     struct backoff deferral;

@@ -36,6 +36,8 @@ void writer_fail(struct writer *writer, const struct error *error)
     if (!atomic_exchange(&pipeline->sink_failed, true))
         log_error(&pipeline->log, "%s", error->text);
     core_post(pipeline->reader.stage.core, &pipeline->reader.sinks_task);
+    writer->failed = true;
+    core_post(writer->stage.core, &writer->send_task);
 }
 
 static void finish(struct writer *writer, struct event *event, enum outcome outcome)
@@ -55,7 +57,7 @@ struct event *writer_next(struct writer *writer)
     for (struct event *event; (event = gate_pass(&writer->gate));) {
         if (event->batch->epoch != epoch)
             finish(writer, event, OUTCOME_STALE);
-        else if (gate_holds(&writer->gate, event))
+        else if (writer->failed || gate_holds(&writer->gate, event))
             finish(writer, event, OUTCOME_HELD);
         else if (event->outcome == OUTCOME_REJECTED)
             finish(writer, event, OUTCOME_REJECTED);
@@ -125,7 +127,9 @@ static void receive(struct stage *stage, struct chain events)
 static void send_events(struct task *task)
 {
     struct writer *writer = container_of(task, struct writer, send_task);
-    if (writer->sink)
+    if (writer->failed)
+        writer_next(writer); /* turns them all away */
+    else if (writer->sink)
         writer->config->type->send(writer->sink);
 }
 

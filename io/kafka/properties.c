@@ -23,7 +23,6 @@ static const struct property properties[] = {
     {"request.required.acks", "-1", "events could be lost with a broker"},
     {"message.timeout.ms", "0", "an event could overtake one that timed out"},
     {"message.send.max.retries", "2147483647", "an event could overtake one that was given up"},
-    {"queuing.strategy", "fifo", "events would be reordered"},
     {"delivery.report.only.error", "false", "baton would not learn what was stored"},
     {"log.queue", "true", "librdkafka's messages would bypass baton's log"},
     {"client.id", "baton", NULL},
@@ -88,6 +87,8 @@ static const char *broken_promise(const rd_kafka_conf_t *conf)
             return p->stake;
     if (!kafka_partitioner_of(conf))
         return "a key's events would be scattered over partitions";
+    if (strcmp(value_of(conf, "queuing.strategy").text, "fifo") != 0)
+        return "events would be reordered";
     if (*value_of(conf, "transactional.id").text)
         return "baton does not commit Kafka transactions";
     long in_flight = strtol(value_of(conf, "max.in.flight").text, NULL, 10);
@@ -103,7 +104,7 @@ static bool set_property(rd_kafka_conf_t *conf, const char *name, const char *va
 {
     char reason[256];
     if (rd_kafka_conf_set(conf, name, value, reason, sizeof reason) != RD_KAFKA_CONF_OK)
-        return fail(error, "%s; see librdkafka's list of properties", reason);
+        return fail(error, "%s: %s; see librdkafka's list of properties", name, reason);
     const char *stake = broken_promise(conf);
     return !stake || fail(error, "%s=%s is refused, because %s; remove it", name, value, stake);
 }

@@ -16,6 +16,10 @@ struct job_pool {
     size_t thread_count;
     size_t idle_count;
     bool closing;
+    /* Each thread that ends joins the one before it. Libraries clean up as a thread ends, which
+     * must be over before the process exits. */
+    pthread_t last_ended;
+    bool any_ended;
 };
 
 static struct timespec time_after(int64_t delay_us)
@@ -61,9 +65,15 @@ static void *serve(void *argument)
         job->discard(job);
         pthread_mutex_lock(&pool->lock);
     }
+    pthread_t previous = pool->last_ended;
+    bool has_previous = pool->any_ended;
+    pool->last_ended = pthread_self();
+    pool->any_ended = true;
     pool->thread_count--;
     pthread_cond_signal(&pool->exit);
     pthread_mutex_unlock(&pool->lock);
+    if (has_previous)
+        pthread_join(previous, NULL);
     return NULL;
 }
 
@@ -84,7 +94,6 @@ void job_start(struct core *core, struct job *job)
     if (++pool->job_count > pool->idle_count) {
         pthread_t thread;
         invariant(pthread_create(&thread, NULL, serve, pool) == 0);
-        pthread_detach(thread);
         pool->thread_count++;
     }
     pthread_cond_signal(&pool->work);
@@ -125,6 +134,8 @@ bool job_pool_destroy(struct job_pool *pool, int64_t wait_us)
     bool idle = pool->thread_count == 0;
     pthread_mutex_unlock(&pool->lock);
     if (idle) {
+        if (pool->any_ended)
+            pthread_join(pool->last_ended, NULL);
         pthread_cond_destroy(&pool->work);
         pthread_cond_destroy(&pool->exit);
         pthread_mutex_destroy(&pool->lock);
