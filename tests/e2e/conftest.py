@@ -48,7 +48,7 @@ def rabbitmq(secrets):
 
 
 @pytest.fixture(scope="session")
-def template(postgres):
+def template_database(postgres):
     """The name of a database on which `baton init` has run."""
     administer(postgres, "CREATE DATABASE initialised")
     with closing(Database(postgres, "initialised")) as database:
@@ -95,9 +95,9 @@ def empty_db(make_database):
 
 
 @pytest.fixture
-def db(make_database, template):
+def db(make_database, template_database):
     """A fresh database with an outbox."""
-    return make_database(f"TEMPLATE {template}")
+    return make_database(f"TEMPLATE {template_database}")
 
 
 @pytest.fixture

@@ -120,7 +120,7 @@ def test_pipeline_names_stay_data(baton, db, file, name):
 
 
 def test_someone_elses_table_is_refused_and_left_alone(baton, db, file):
-    db.sql("CREATE TABLE orders AS SELECT 7 AS id")
+    db.sql("CREATE TABLE public.orders AS SELECT 7 AS id")
     schema = dump_schema(db)
     baton("init", "--from", db.url, "--table", "orders").fails(1, "did not create it", "--table")
     baton.run(db, file, "--table", "orders").fails(1, "orders", "not made by baton")

@@ -1,7 +1,8 @@
-"""Forbids io_uring, as container runtimes do."""
+"""Tells whether io_uring is allowed, and forbids it as container runtimes do."""
 
 import ctypes
 import errno
+import os
 import struct
 
 IO_URING_SETUP = 425  # on every architecture
@@ -18,8 +19,17 @@ INSTRUCTIONS = [
 CODE = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *i) for i in INSTRUCTIONS))
 PROGRAM = ctypes.create_string_buffer(struct.pack("HP", len(INSTRUCTIONS), ctypes.addressof(CODE)))
 
-prctl = ctypes.CDLL(None, use_errno=True).prctl
+libc = ctypes.CDLL(None, use_errno=True)
+prctl = libc.prctl
 prctl.argtypes = [ctypes.c_int] + 4 * [ctypes.c_ulong]
+
+
+def io_uring_is_allowed():
+    parameters = ctypes.create_string_buffer(120)
+    descriptor = libc.syscall(ctypes.c_long(IO_URING_SETUP), ctypes.c_long(1), parameters)
+    if descriptor >= 0:
+        os.close(descriptor)
+    return descriptor >= 0
 
 
 def forbid_io_uring():
