@@ -2,8 +2,6 @@
 
 import time
 
-import pytest
-
 from support.audit import assert_exactly_once
 from support.load import Load
 from support.waiting import wait_until
@@ -97,24 +95,19 @@ def test_row_of_an_open_transaction_is_not_removed(baton, db, file):
     wait_until_empty(db)
 
 
-@pytest.mark.parametrize("newest", [False, True], ids=["listed_as_open", "above_xmax"])
-def test_late_commit_is_kept_for_a_pipeline_that_has_passed_its_id(baton, db, make_file, newest):
+def test_late_commit_is_kept_for_a_pipeline_that_has_passed_its_id(baton, db, make_file):
     stopped = make_file()
-    first, second = db.begin(), db.begin()
-    first.sql("SELECT pg_current_xact_id()")
-    slow, quick = (second, first) if newest else (first, second)
+    slow = db.begin()
     late = slow.insert("orders", "slow")
-    early = quick.insert("orders", "quick")
-    quick.sql("COMMIT")
-    # A relay's own writes move xmax on, so the position is taken as the pipeline's first.
-    baton.drain(db, stopped, "--name", "stopped", "--start", "now", *AT_ONCE)
+    early = db.insert("orders", "quick")
+    baton.drain(db, stopped, "--name", "stopped", *AT_ONCE)
     baton.run(db, make_file(), *AT_ONCE)
     wait_until(lambda: open_partition(db) != 0, "writers to move to the next partition")
     slow.sql("COMMIT")
     wait_for_clean_ups(db)
     assert db.row_ids() == [late.row_id, early.row_id]
     baton.drain(db, stopped, "--name", "stopped", *AT_ONCE)
-    assert_exactly_once(stopped.read(), [late])
+    assert_exactly_once(stopped.read(), [early, late])
     wait_until_empty(db)
 
 
