@@ -34,25 +34,32 @@ struct chain {
 };
 
 struct event {
+    /* First, in one cache line, all that is needed on the way back. */
     struct event *next;
     struct batch *batch;
-
-    /* From the source. */
-    int64_t id;
-    struct slice message_id;
-    struct slice topic;
-    struct slice key;
-    struct slice type;
-    struct slice payload;
-    struct header *headers;
-    uint32_t header_count;
+    uint8_t outcome;
+    /* The sink's. A suspect was in a group that the broker rejected, and must be sent alone. */
+    bool suspect;
+    bool returned;
+    uint32_t size;
+    void *place;
 
     /* From routing. */
-    uint32_t writer; /* the index of the writer for its sink and shard */
-    struct slice destination;
-    struct slice routing_key;
     struct slice routed_key;
     uint64_t key_hash;
+    struct slice destination;
+    struct slice routing_key;
+    uint32_t writer; /* the index of the writer for its sink and shard */
+
+    /* From the source. */
+    uint32_t header_count;
+    struct header *headers;
+    struct slice payload;
+    struct slice message_id;
+    struct slice type;
+    struct slice topic;
+    struct slice key;
+    int64_t id;
 
     /* From the codec worker, if the sink has an encoder. */
     struct slice encoded;
@@ -61,12 +68,6 @@ struct event {
     uint64_t sequence;
     struct chain followers;
 
-    /* The sink's. A suspect was in a group that the broker rejected, and must be sent alone. */
-    int32_t partition;
-    bool suspect;
-    bool returned;
-
-    uint8_t outcome;
     const char *reason; /* for a rejection; it lives in the batch */
 };
 

@@ -17,10 +17,6 @@
 /* Requests under way get this long to be answered, since dropping them makes duplicates. */
 #define ANSWER_WAIT_US (10 * SECOND)
 
-enum {
-    EVENTS_PER_TURN = 2048,
-};
-
 struct kafka {
     struct writer *writer;
     struct core *core;
@@ -30,7 +26,6 @@ struct kafka {
     size_t in_flight;
     bool queue_full;
     struct task report_task;
-    struct task send_task;
 
     /* Read once per turn. */
     int64_t now_us;
@@ -60,9 +55,9 @@ static void read_clocks(struct kafka *kafka)
     kafka->now_us = core_now_us(kafka->core);
 }
 
-static void give_back(struct kafka *kafka, struct topic *topic, struct partition *partition)
+static void give_back(struct kafka *kafka, struct chain events)
 {
-    for (struct event *event; (event = chain_pop(&partition->waiting)); topic->waiting_count--)
+    for (struct event *event; (event = chain_pop(&events));)
         writer_unknown(kafka->writer, event);
 }
 
@@ -74,9 +69,7 @@ static void retire_producer(struct kafka *kafka)
     /* Despite its name this is the one call that stops a producer from sending any more. Without
      * it, a purge could take out a message that is being retried and let a later one through. */
     rd_kafka_test_fatal_error(kafka->producer->handle, RD_KAFKA_RESP_ERR__FAIL, "retired");
-    for (struct topic *topic = kafka->topics.first; topic; topic = topic->next)
-        for (int32_t i = PARTITION_SCOUT; i < topic->partition_capacity; i++)
-            give_back(kafka, topic, topic_partition(topic, i));
+    give_back(kafka, topics_take_waiting(&kafka->topics));
     kafka->answers_due_us = kafka->now_us + ANSWER_WAIT_US;
     timer_set(kafka->core, &kafka->purge_timer, 0);
 }
@@ -119,11 +112,11 @@ static enum fault fault_of(rd_kafka_resp_err_t code)
     }
 }
 
-static void reject(struct kafka *kafka, struct topic *topic, struct event *event,
-                   rd_kafka_resp_err_t code)
+static void reject(struct kafka *kafka, struct event *event, rd_kafka_resp_err_t code)
 {
+    struct topic *topic = partition_of(event)->topic;
     /* The gate must see the waiting events again, to hold those of the same key. */
-    give_back(kafka, topic, topic_partition(topic, event->partition));
+    give_back(kafka, partition_take_waiting(partition_of(event)));
     topic->refused = fault_of(code) == FAULT_TOPIC;
     struct error reason;
     error_set(&reason, true, "Kafka refused it for topic %s (%zu bytes of payload): %s",
@@ -132,19 +125,20 @@ static void reject(struct kafka *kafka, struct topic *topic, struct event *event
 }
 
 /* `batch_bytes` is the size of the batch that failed, or 0 if the event was all of it. */
-static void on_failure(struct kafka *kafka, struct topic *topic, struct event *event,
-                       rd_kafka_resp_err_t code, size_t batch_bytes)
+static void on_failure(struct kafka *kafka, struct event *event, rd_kafka_resp_err_t code,
+                       size_t batch_bytes)
 {
+    struct topic *topic = partition_of(event)->topic;
     enum fault fault = fault_of(code);
     bool known = event->suspect || (fault == FAULT_TOPIC && topic->refused);
     if (fault != FAULT_OUTAGE && known) {
-        reject(kafka, topic, event, code);
+        reject(kafka, event, code);
         if (rd_kafka_fatal_error(kafka->producer->handle, NULL, 0))
             retire_producer(kafka);
         return;
     }
     if (fault == FAULT_SIZE && batch_bytes)
-        topic->window_bytes = MIN(topic->window_bytes, batch_bytes / 2);
+        topic->wave_bytes = MIN(topic->wave_bytes, batch_bytes / 2);
     else if (fault != FAULT_OUTAGE)
         event->suspect = true;
     writer_unknown(kafka->writer, event);
@@ -176,101 +170,81 @@ static rd_kafka_headers_t *make_headers(const struct event *event)
     return headers;
 }
 
-static void produce(struct kafka *kafka, struct topic *topic, struct event *event)
+static rd_kafka_resp_err_t produce(struct kafka *kafka, struct event *event)
 {
     /* The payload is not copied: the event stays put until its report. */
     rd_kafka_headers_t *headers = make_headers(event);
-    rd_kafka_resp_err_t code =
-        rd_kafka_producev(kafka->producer->handle, RD_KAFKA_V_RKT(topic->handle),
-                          RD_KAFKA_V_KEY(event->routed_key.data, event->routed_key.size),
-                          RD_KAFKA_V_VALUE((void *)event->payload.data, event->payload.size),
-                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_TIMESTAMP(kafka->timestamp_ms),
-                          RD_KAFKA_V_OPAQUE(event), RD_KAFKA_V_END);
-    if (!code) {
-        topic_sent(topic, event);
-        kafka->in_flight++;
-        return;
-    }
-    rd_kafka_headers_destroy(headers);
-    if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && kafka->in_flight) {
-        kafka->queue_full = true;
-        writer_unknown(kafka->writer, event);
-        give_back(kafka, topic, topic_partition(topic, event->partition));
-    } else {
-        on_failure(kafka, topic, event, code, 0);
-    }
+    rd_kafka_resp_err_t code = rd_kafka_producev(
+        kafka->producer->handle, RD_KAFKA_V_RKT(partition_of(event)->topic->handle),
+        RD_KAFKA_V_KEY(event->routed_key.data, event->routed_key.size),
+        RD_KAFKA_V_VALUE((void *)event->payload.data, event->payload.size),
+        RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_TIMESTAMP(kafka->timestamp_ms),
+        RD_KAFKA_V_OPAQUE(event), RD_KAFKA_V_END);
+    if (code)
+        rd_kafka_headers_destroy(headers);
+    return code;
 }
 
-static void offer(struct kafka *kafka, struct event *event)
+static void send_wave(struct kafka *kafka, struct chain wave)
 {
-    struct error error;
-    struct topic *topic = topics_find(&kafka->topics, event->destination, kafka->producer, &error);
-    if (!topic) {
-        writer_rejected(kafka->writer, event, error.text);
+    rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR_NO_ERROR;
+    struct event *event;
+    while ((event = chain_pop(&wave)) && !(code = produce(kafka, event)))
+        kafka->in_flight++;
+    if (!event)
         return;
-    }
-    topic_assign(topic, event);
-    struct partition *partition = topic_partition(topic, event->partition);
-    if (!partition->waiting.first && topic_has_room(topic, event, kafka->now_us)) {
-        produce(kafka, topic, event);
-    } else {
-        chain_push(&partition->waiting, event);
-        topic->waiting_count++;
-    }
+
+    /* Nothing behind this event may go before it. */
+    topics_landed(&kafka->topics, event);
+    for (const struct event *later = wave.first; later; later = later->next)
+        topics_landed(&kafka->topics, later);
+    give_back(kafka, wave);
+    give_back(kafka, partition_take_waiting(partition_of(event)));
+    kafka->queue_full = code == RD_KAFKA_RESP_ERR__QUEUE_FULL && kafka->in_flight;
+    if (kafka->queue_full)
+        writer_unknown(kafka->writer, event);
+    else
+        on_failure(kafka, event, code, 0);
+}
+
+static bool can_send(const struct kafka *kafka)
+{
+    return kafka->producer && !kafka->retiring && !kafka->queue_full;
 }
 
 static void kafka_send(void *sink)
 {
     struct kafka *kafka = sink;
+    struct error error;
+    for (struct event *event; can_send(kafka) && (event = writer_next(kafka->writer));)
+        if (!topics_queue(&kafka->topics, event, kafka->producer, &error))
+            writer_rejected(kafka->writer, event, error.text);
     read_clocks(kafka);
-    for (size_t count = 0; kafka->producer && !kafka->retiring && !kafka->queue_full; count++) {
-        if (count == EVENTS_PER_TURN) {
-            core_post(kafka->core, &kafka->send_task);
-            return;
-        }
-        struct event *event = writer_next(kafka->writer);
-        if (!event)
-            return;
-        offer(kafka, event);
+    while (can_send(kafka)) {
+        struct chain wave = topics_next_wave(&kafka->topics, kafka->now_us);
+        if (!wave.first)
+            break;
+        send_wave(kafka, wave);
     }
 }
 
-static void send_more(struct task *task)
+static struct event *land(struct kafka *kafka, const rd_kafka_message_t *message)
 {
-    kafka_send(container_of(task, struct kafka, send_task));
+    kafka->in_flight--;
+    topics_landed(&kafka->topics, message->_private);
+    return message->_private;
 }
 
-static void send_waiting(struct kafka *kafka, struct topic *topic, int32_t index)
-{
-    struct partition *partition = topic_partition(topic, index);
-    if (index == PARTITION_SCOUT) {
-        /* They pass the gate again, and then get their real partitions. */
-        give_back(kafka, topic, partition);
-        return;
-    }
-    while (partition->waiting.first &&
-           topic_has_room(topic, partition->waiting.first, kafka->now_us)) {
-        topic->waiting_count--;
-        produce(kafka, topic, chain_pop(&partition->waiting));
-    }
-}
-
-/* One report covers one batch of one partition, or a purge. */
 static void on_stored(struct kafka *kafka, rd_kafka_event_t *report)
 {
-    struct topic *topic = NULL;
-    int32_t index = 0;
     for (const rd_kafka_message_t *message; (message = rd_kafka_event_message_next(report));) {
-        struct event *event = message->_private;
-        if (!topic || event->partition != index) {
-            topic = rd_kafka_topic_opaque(message->rkt);
-            topic_acknowledged(topic, message->partition, kafka->now_us);
-        }
-        index = event->partition;
-        topic_reported(topic, event);
-        kafka->in_flight--;
-        if (topic_partition(topic, index)->waiting.first)
-            send_waiting(kafka, topic, index);
+        struct event *event = land(kafka, message);
+        struct partition *partition = partition_of(event);
+        if (partition->in_flight == 0)
+            topic_acknowledged(partition->topic, message->partition, kafka->now_us);
+        /* Those behind a scout pass the gate again, and then get their real partitions. */
+        if (partition->index == PARTITION_SCOUT)
+            give_back(kafka, partition_take_waiting(partition));
         writer_stored(kafka->writer, event);
     }
     if (kafka->troubled)
@@ -278,22 +252,19 @@ static void on_stored(struct kafka *kafka, rd_kafka_event_t *report)
     kafka->troubled = false;
 }
 
+/* A report covers one batch, or one purge. */
 static void on_not_stored(struct kafka *kafka, rd_kafka_event_t *report)
 {
     struct chain events = {0};
-    struct topic *topic = NULL;
     size_t batch_bytes = 0;
     for (const rd_kafka_message_t *message; (message = rd_kafka_event_message_next(report));) {
-        topic = rd_kafka_topic_opaque(message->rkt);
-        topic_reported(topic, message->_private);
-        kafka->in_flight--;
-        batch_bytes += topic_event_bytes(message->_private);
-        chain_push(&events, message->_private);
+        chain_push(&events, land(kafka, message));
+        batch_bytes += events.last->size;
     }
     if (events.first == events.last)
         batch_bytes = 0;
     for (struct event *event; (event = chain_pop(&events));)
-        on_failure(kafka, topic, event, rd_kafka_event_error(report), batch_bytes);
+        on_failure(kafka, event, rd_kafka_event_error(report), batch_bytes);
 }
 
 static void warn(struct kafka *kafka, const char *text)
@@ -347,9 +318,8 @@ static void read_reports(struct task *task)
             on_log(kafka, event);
         rd_kafka_event_destroy(event);
     }
-    if (kafka->queue_full)
-        core_post(kafka->core, &kafka->send_task);
     kafka->queue_full = false;
+    kafka_send(kafka);
 }
 
 /* On one of librdkafka's threads. */
@@ -442,7 +412,6 @@ static void *kafka_open(struct writer *writer)
     kafka->writer = writer;
     kafka->core = writer_core(writer);
     kafka->report_task.run = read_reports;
-    kafka->send_task.run = send_more;
     kafka->purge_timer.fire = purge;
     reconnect_start_sink(&kafka->reconnect, &connector, writer, MINUTE);
     return kafka;
@@ -452,7 +421,6 @@ static void kafka_close(void *sink)
 {
     struct kafka *kafka = sink;
     reconnect_stop(&kafka->reconnect);
-    core_withdraw(kafka->core, &kafka->send_task);
     dispose_of_producer(kafka, true);
     free(kafka);
 }

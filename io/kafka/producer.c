@@ -58,7 +58,6 @@ struct producer *producer_connect(const struct sink_config *config, struct error
     rd_kafka_conf_t *conf = kafka_make_conf(config, error);
     if (!conf)
         return NULL;
-    kafka_partitioner *partitioner = kafka_partitioner_of(conf);
     char reason[256];
     rd_kafka_t *handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, sizeof reason);
     if (!handle) {
@@ -68,7 +67,13 @@ struct producer *producer_connect(const struct sink_config *config, struct error
     }
     rd_kafka_set_log_queue(handle, NULL);
     struct producer *producer = allocate(sizeof *producer);
-    *producer = (struct producer){handle, rd_kafka_queue_get_main(handle), partitioner};
+    *producer = (struct producer){
+        .handle = handle,
+        .queue = rd_kafka_queue_get_main(handle),
+        .partitioner = kafka_partitioner_of(rd_kafka_conf(handle)),
+        .batch_events = kafka_number(rd_kafka_conf(handle), "batch.num.messages"),
+        .batch_bytes = kafka_number(rd_kafka_conf(handle), "batch.size"),
+    };
     if (reach_broker(producer, error))
         return producer;
     producer_destroy(producer);

@@ -7,6 +7,8 @@ struct producer {
     rd_kafka_t *handle;
     rd_kafka_queue_t *queue; /* delivery reports, errors and log lines */
     kafka_partitioner *partitioner;
+    size_t batch_events;
+    size_t batch_bytes;
 };
 
 /* Returns a producer that has reached a broker, or null. */

@@ -66,6 +66,11 @@ static struct value value_of(const rd_kafka_conf_t *conf, const char *name)
     return value;
 }
 
+long kafka_number(const rd_kafka_conf_t *conf, const char *property)
+{
+    return strtol(value_of(conf, property).text, NULL, 10);
+}
+
 kafka_partitioner *kafka_partitioner_of(const rd_kafka_conf_t *conf)
 {
     /* The _random forms differ only for null keys, which baton spreads itself, and for
@@ -91,10 +96,9 @@ static const char *broken_promise(const rd_kafka_conf_t *conf)
         return "events would be reordered";
     if (*value_of(conf, "transactional.id").text)
         return "baton does not commit Kafka transactions";
-    long in_flight = strtol(value_of(conf, "max.in.flight").text, NULL, 10);
-    if (in_flight > 5)
+    if (kafka_number(conf, "max.in.flight") > 5)
         return "above 5, retries could reorder events";
-    if (strtol(value_of(conf, "enabled_events").text, NULL, 10) != EVENTS)
+    if (kafka_number(conf, "enabled_events") != EVENTS)
         return "baton would not learn what was stored";
     return NULL;
 }

@@ -12,6 +12,16 @@ enum {
     HEADER_OVERHEAD_BYTES = 10,
 };
 
+/* A little more than the event takes in a batch. */
+static size_t event_size(const struct event *event)
+{
+    size_t size = RECORD_OVERHEAD_BYTES + event->message_id.size + event->type.size +
+                  event->routed_key.size + event->payload.size;
+    for (size_t i = 0; i < event->header_count; i++)
+        size += HEADER_OVERHEAD_BYTES + event->headers[i].name.size + event->headers[i].value.size;
+    return size;
+}
+
 static int32_t partition_for(const struct topic *topic, const struct event *event, int32_t count)
 {
     struct slice key = event->routed_key;
@@ -28,8 +38,8 @@ static int32_t choose_partition(const rd_kafka_topic_t *handle, const void *key,
     struct topic *topic = topic_opaque;
     const struct event *event = message_opaque;
     atomic_store_explicit(&topic->partitions_seen, count, memory_order_relaxed);
-    bool assigned = event->partition != PARTITION_SCOUT && event->partition < count;
-    return assigned ? event->partition : partition_for(topic, event, count);
+    int32_t index = partition_of(event)->index;
+    return index != PARTITION_SCOUT && index < count ? index : partition_for(topic, event, count);
 }
 
 static void attach(struct topic *topic, const struct producer *producer)
@@ -38,6 +48,8 @@ static void attach(struct topic *topic, const struct producer *producer)
     rd_kafka_topic_conf_set_partitioner_cb(conf, choose_partition);
     rd_kafka_topic_conf_set_opaque(conf, topic);
     topic->partitioner = producer->partitioner;
+    topic->wave_events = producer->batch_events;
+    topic->wave_bytes = MIN(topic->wave_bytes, producer->batch_bytes);
     topic->handle = rd_kafka_topic_new(producer->handle, topic->name, conf);
     invariant(topic->handle);
 }
@@ -59,7 +71,8 @@ static struct topic *look_up(struct topics *topics, struct slice name, struct er
     struct topic *topic = allocate(sizeof *topic);
     topic->name = slice_copy(name);
     topic->name_size = name.size;
-    topic->window_bytes = SIZE_MAX;
+    topic->wave_bytes = SIZE_MAX;
+    topic->scout = (struct partition){.topic = topic, .index = PARTITION_SCOUT};
     topic->same_hash = same_hash;
     topic->next = topics->first;
     topics->first = topic;
@@ -67,90 +80,86 @@ static struct topic *look_up(struct topics *topics, struct slice name, struct er
     return topic;
 }
 
-struct topic *topics_find(struct topics *topics, struct slice name, const struct producer *producer,
-                          struct error *error)
-{
-    struct topic *topic = topics->recent;
-    if (!topic || !has_name(topic, name))
-        topic = topics->recent = look_up(topics, name, error);
-    if (topic && !topic->handle)
-        attach(topic, producer);
-    return topic;
-}
-
-void topics_detach(struct topics *topics)
-{
-    for (struct topic *topic = topics->first; topic; topic = topic->next) {
-        if (topic->handle)
-            rd_kafka_topic_destroy(topic->handle);
-        free(topic->partitions);
-        topic->handle = NULL;
-        topic->partitions = NULL;
-        topic->partition_count = topic->partition_capacity = 0;
-        topic->refused = false;
-    }
-}
-
-void topics_free(struct topics *topics)
-{
-    for (struct topic *topic = topics->first, *next; topic; topic = next) {
-        next = topic->next;
-        free(topic->name);
-        free(topic);
-    }
-    map_free(&topics->by_hash);
-}
-
 static void adopt_partition_count(struct topic *topic)
 {
     int32_t count = atomic_load_explicit(&topic->partitions_seen, memory_order_relaxed);
-    if (count > topic->partition_capacity) {
+    if (count > topic->partition_capacity)
         topic->partitions = reallocate(topic->partitions, count * sizeof *topic->partitions);
-        while (topic->partition_capacity < count)
-            topic->partitions[topic->partition_capacity++] = (struct partition){0};
+    for (int32_t i = topic->partition_capacity; i < count; i = ++topic->partition_capacity) {
+        topic->partitions[i] = allocate(sizeof(struct partition));
+        *topic->partitions[i] = (struct partition){.topic = topic, .index = i};
     }
     topic->partition_count = count;
 }
 
-void topic_assign(struct topic *topic, struct event *event)
+static void list_if_able(struct topics *topics, struct partition *partition)
 {
+    if (partition->listed || partition->in_flight || !partition->waiting.first)
+        return;
+    partition->listed = true;
+    partition->next_listed = topics->listed;
+    topics->listed = partition;
+}
+
+bool topics_queue(struct topics *topics, struct event *event, const struct producer *producer,
+                  struct error *error)
+{
+    struct topic *topic = topics->recent;
+    if (!topic || !has_name(topic, event->destination))
+        topic = topics->recent = look_up(topics, event->destination, error);
+    if (!topic)
+        return false;
+    if (!topic->handle)
+        attach(topic, producer);
     /* Not while events wait, or a later event of a key could take a shorter queue. */
     if (topic->partition_count && topic->waiting_count == 0)
         adopt_partition_count(topic);
-    event->partition = topic->partition_count ? partition_for(topic, event, topic->partition_count)
-                                              : PARTITION_SCOUT;
+    int32_t count = topic->partition_count;
+    struct partition *partition =
+        count ? topic->partitions[partition_for(topic, event, count)] : &topic->scout;
+    event->place = partition;
+    event->size = event_size(event);
+    chain_push(&partition->waiting, event);
+    topic->waiting_count++;
+    list_if_able(topics, partition);
+    return true;
 }
 
-size_t topic_event_bytes(const struct event *event)
+static struct chain take_wave(struct partition *partition, int64_t now_us)
 {
-    size_t size = RECORD_OVERHEAD_BYTES + event->message_id.size + event->type.size +
-                  event->routed_key.size + event->payload.size;
-    for (size_t i = 0; i < event->header_count; i++)
-        size += HEADER_OVERHEAD_BYTES + event->headers[i].name.size + event->headers[i].value.size;
-    return size;
+    struct topic *topic = partition->topic;
+    struct event *last = partition->waiting.first;
+    bool alone = now_us >= partition->warm_until_us || last->suspect;
+    size_t count = 1;
+    for (size_t bytes = last->size; !alone && count < topic->wave_events; count++) {
+        struct event *next = last->next;
+        if (!next || next->suspect || (bytes += next->size) > topic->wave_bytes)
+            break;
+        last = next;
+    }
+    struct chain wave = {partition->waiting.first, last};
+    partition->waiting.first = last->next;
+    last->next = NULL;
+    partition->in_flight = count;
+    topic->waiting_count -= count;
+    return wave;
 }
 
-bool topic_has_room(struct topic *topic, const struct event *event, int64_t now_us)
+struct chain topics_next_wave(struct topics *topics, int64_t now_us)
 {
-    const struct partition *partition = topic_partition(topic, event->partition);
-    return partition->events == 0 ||
-           (now_us < partition->warm_until_us && !partition->suspect_in_flight && !event->suspect &&
-            partition->bytes + topic_event_bytes(event) <= topic->window_bytes);
+    for (struct partition *partition; (partition = topics->listed);) {
+        topics->listed = partition->next_listed;
+        partition->listed = false;
+        if (partition->waiting.first)
+            return take_wave(partition, now_us);
+    }
+    return (struct chain){0};
 }
 
-void topic_sent(struct topic *topic, const struct event *event)
+void topics_landed(struct topics *topics, const struct event *event)
 {
-    struct partition *partition = topic_partition(topic, event->partition);
-    partition->events++;
-    partition->bytes += topic_event_bytes(event);
-    partition->suspect_in_flight = event->suspect;
-}
-
-void topic_reported(struct topic *topic, const struct event *event)
-{
-    struct partition *partition = topic_partition(topic, event->partition);
-    partition->events--;
-    partition->bytes -= topic_event_bytes(event);
+    partition_of(event)->in_flight--;
+    list_if_able(topics, partition_of(event));
 }
 
 void topic_acknowledged(struct topic *topic, int32_t index, int64_t now_us)
@@ -158,6 +167,50 @@ void topic_acknowledged(struct topic *topic, int32_t index, int64_t now_us)
     if (topic->partition_count == 0)
         adopt_partition_count(topic);
     if (index < topic->partition_capacity)
-        topic->partitions[index].warm_until_us = now_us + WARM_US;
+        topic->partitions[index]->warm_until_us = now_us + WARM_US;
     topic->refused = false;
+}
+
+struct chain partition_take_waiting(struct partition *partition)
+{
+    for (const struct event *event = partition->waiting.first; event; event = event->next)
+        partition->topic->waiting_count--;
+    return chain_take(&partition->waiting);
+}
+
+struct chain topics_take_waiting(struct topics *topics)
+{
+    struct chain events = {0};
+    for (struct topic *topic = topics->first; topic; topic = topic->next) {
+        chain_append(&events, partition_take_waiting(&topic->scout));
+        for (int32_t i = 0; i < topic->partition_capacity; i++)
+            chain_append(&events, partition_take_waiting(topic->partitions[i]));
+    }
+    return events;
+}
+
+void topics_detach(struct topics *topics)
+{
+    for (struct topic *topic = topics->first; topic; topic = topic->next) {
+        if (topic->handle)
+            rd_kafka_topic_destroy(topic->handle);
+        topic->handle = NULL;
+        topic->partition_count = 0;
+        topic->refused = false;
+        for (int32_t i = 0; i < topic->partition_capacity; i++)
+            topic->partitions[i]->warm_until_us = 0;
+    }
+}
+
+void topics_free(struct topics *topics)
+{
+    for (struct topic *topic = topics->first, *next; topic; topic = next) {
+        next = topic->next;
+        for (int32_t i = 0; i < topic->partition_capacity; i++)
+            free(topic->partitions[i]);
+        free(topic->partitions);
+        free(topic->name);
+        free(topic);
+    }
+    map_free(&topics->by_hash);
 }

@@ -1,9 +1,12 @@
-/* What a Kafka sink knows of each topic, and when a partition may take another event.
+/* What a Kafka sink knows of each topic, and which events a partition takes next.
  *
- * librdkafka keeps a partition in order only once the broker has state for the producer: before
- * that, a second batch can overtake a rejected first one. So a partition takes one event at a time
- * until it has acknowledged one, and again after a quiet spell, in which the state may expire. A
- * topic's first event goes ahead as a scout, and brings back the number of partitions.
+ * A partition's events go to librdkafka in waves: about one batch, and no more until it has been
+ * answered. librdkafka would hold later ones back anyway, and its thread spins while it does.
+ *
+ * A broker keeps a partition in order only once it has state for the producer: before that, a
+ * second batch can overtake a rejected first one. So a wave is a single event until the partition
+ * has acknowledged one, and again after a quiet spell, in which the state may expire. A topic's
+ * first event goes ahead as a scout, and brings back the number of partitions.
  *
  * Owned by the writer's core, but for partitions_seen. */
 #pragma once
@@ -16,11 +19,13 @@ enum {
 };
 
 struct partition {
+    struct topic *topic;
+    int32_t index;
     struct chain waiting;
-    size_t events; /* in flight */
-    size_t bytes;
-    bool suspect_in_flight;
+    size_t in_flight;
     int64_t warm_until_us;
+    bool listed;
+    struct partition *next_listed;
 };
 
 struct topic {
@@ -28,18 +33,20 @@ struct topic {
     size_t name_size;
     struct topic *next;
     struct topic *same_hash;
-    /* Most bytes in flight for a partition. It shrinks when a batch is over the topic's limit. */
-    size_t window_bytes;
+    /* It shrinks when a batch turns out to be over the topic's limit. */
+    size_t wave_bytes;
     bool refused; /* it is missing or forbidden, as a lone event has shown */
 
     /* These last for one producer. */
     rd_kafka_topic_t *handle;
     kafka_partitioner *partitioner;
+    size_t wave_events;
     atomic_int partitions_seen; /* by librdkafka, on any thread */
     int32_t partition_count;    /* 0 until the scout is back */
     size_t waiting_count;
+
     struct partition scout;
-    struct partition *partitions;
+    struct partition **partitions;
     int32_t partition_capacity;
 };
 
@@ -47,28 +54,29 @@ struct topics {
     struct map by_hash;
     struct topic *first;
     struct topic *recent;
+    struct partition *listed; /* those that may be able to send a wave */
 };
 
-/* Returns the topic, with a handle from this producer, or null if the name is not allowed. */
-struct topic *topics_find(struct topics *topics, struct slice name, const struct producer *producer,
-                          struct error *error);
+/* Queues the event for its partition. Returns false if Kafka allows no such topic name. */
+bool topics_queue(struct topics *topics, struct event *event, const struct producer *producer,
+                  struct error *error);
+/* Takes the next wave that may be sent, and counts it as in flight. It is empty if there is none.
+ */
+struct chain topics_next_wave(struct topics *topics, int64_t now_us);
+/* An event of a wave is no longer in flight. */
+void topics_landed(struct topics *topics, const struct event *event);
+/* The broker has stored an event in this partition. */
+void topic_acknowledged(struct topic *topic, int32_t index, int64_t now_us);
+
+struct chain partition_take_waiting(struct partition *partition);
+struct chain topics_take_waiting(struct topics *topics);
+
 /* Lets go of the producer's handles and of what was learnt through it. */
 void topics_detach(struct topics *topics);
 /* Only after the producer is destroyed, since its threads may be looking at a topic. */
 void topics_free(struct topics *topics);
 
-/* Sets event->partition. */
-void topic_assign(struct topic *topic, struct event *event);
-
-static inline struct partition *topic_partition(struct topic *topic, int32_t index)
+static inline struct partition *partition_of(const struct event *event)
 {
-    return index == PARTITION_SCOUT ? &topic->scout : &topic->partitions[index];
+    return event->place;
 }
-
-/* A little more than the event takes in a batch. */
-size_t topic_event_bytes(const struct event *event);
-bool topic_has_room(struct topic *topic, const struct event *event, int64_t now_us);
-void topic_sent(struct topic *topic, const struct event *event);
-void topic_reported(struct topic *topic, const struct event *event);
-/* `index` is where the broker stored an event. */
-void topic_acknowledged(struct topic *topic, int32_t index, int64_t now_us);
