@@ -19,8 +19,6 @@ from ..workload import Backlog
 
 POLL_S = 0.02
 WINDOWS = (256, 1024, 4096, 16384)
-# A trial of a window publishes this share of the backlog.
-TRIAL_SHARE = 1 / 4
 
 
 def measure(rig: Rig, relay_name: str, queue_type: str) -> Figures:
@@ -89,7 +87,9 @@ def messages(rig: Rig) -> Path:
 
 @cache
 def best_window(rig: Rig, queue_type: str) -> int:
-    events = int(rig.options.rabbitmq_events * TRIAL_SHARE)
+    """Tries each on the whole backlog, since short trials flatter large windows."""
+    events = rig.options.rabbitmq_events
+    # Exported now, so that the first trial does not pay for it.
     messages(rig)
 
     def trial(window: int) -> float:
