@@ -71,6 +71,15 @@ struct event {
     const char *reason; /* for a rejection; it lives in the batch */
 };
 
+/* For an event that has waited long enough to leave the cache. It may be null. */
+static inline void event_prefetch(const struct event *event)
+{
+    /* Its first bytes, such as headers, message id and key, lie right behind it. */
+    for (size_t offset = 0; event && offset < sizeof *event + 2 * CACHE_LINE_BYTES;
+         offset += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)event + offset);
+}
+
 static inline void chain_push(struct chain *chain, struct event *event)
 {
     event->next = NULL;

@@ -44,7 +44,7 @@ static size_t left_of(size_t limit, size_t taken)
     return limit > taken ? limit - taken : 0;
 }
 
-size_t reader_room(struct reader *reader, size_t wanted, size_t event_size)
+size_t reader_room(struct reader *reader, size_t wanted, size_t coming, size_t event_size)
 {
     const struct batch_pool *pool = &reader->pool;
     size_t event_bytes = batch_event_bytes(event_size);
@@ -52,9 +52,9 @@ size_t reader_room(struct reader *reader, size_t wanted, size_t event_size)
     /* No fetch takes more than a quarter of either limit, so that fetching and sending overlap. */
     wanted = MIN(wanted, MIN(allowed, pool->bytes_max / event_bytes) / 4);
     wanted = MAX(wanted, 1);
-    bool fits = wanted <= left_of(allowed, reader->in_flight) &&
-                wanted * event_bytes <= left_of(pool->bytes_max, pool->bytes_taken);
-    return fits || reader->in_flight == 0 ? wanted : 0;
+    bool fits = coming + wanted <= left_of(allowed, reader->in_flight) &&
+                (coming + wanted) * event_bytes <= left_of(pool->bytes_max, pool->bytes_taken);
+    return fits || reader->in_flight + coming == 0 ? wanted : 0;
 }
 
 static bool is_current(const struct reader *reader, const struct batch *batch)

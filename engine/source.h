@@ -52,8 +52,9 @@ struct core *reader_core(const struct reader *reader);
 const struct log *reader_log(const struct reader *reader);
 const struct pipeline_config *reader_config(const struct reader *reader);
 
-/* How many of `wanted` events of about this size to fetch now. Zero means wait for resume. */
-size_t reader_room(struct reader *reader, size_t wanted, size_t event_size);
+/* How many of `wanted` events of about this size to fetch now, beyond those that are `coming`
+ * already. Zero means wait for resume. */
+size_t reader_room(struct reader *reader, size_t wanted, size_t coming, size_t event_size);
 /* A blank event followed by `size` bytes to fill, or null: then wait for resume. */
 struct event *reader_add(struct reader *reader, size_t size);
 /* Sends on the event that was just added. This may halt the source. */

@@ -21,7 +21,9 @@ static size_t choose_thread_count(const struct config *config)
     size_t wanted = 0;
     for (size_t i = 0; i < config->pipeline_count; i++)
         wanted += pipeline_cores_wanted(&config->pipelines[i]);
-    return MIN(wanted, cpus_available());
+    /* One CPU is left to librdkafka's threads and the kernel's network work. */
+    size_t cpus = cpus_available();
+    return MIN(wanted, MAX(cpus - 1, 1));
 }
 
 static void on_finished(void *context)

@@ -185,20 +185,17 @@ static rd_kafka_resp_err_t produce(struct kafka *kafka, struct event *event)
     return code;
 }
 
-static void send_wave(struct kafka *kafka, struct chain wave)
+static void send_wave(struct kafka *kafka, struct wave *wave)
 {
     rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR_NO_ERROR;
     struct event *event;
-    while ((event = chain_pop(&wave)) && !(code = produce(kafka, event)))
+    while ((event = wave_next(wave)) && !(code = produce(kafka, event)))
         kafka->in_flight++;
     if (!event)
         return;
 
     /* Nothing behind this event may go before it. */
     topics_landed(&kafka->topics, event);
-    for (const struct event *later = wave.first; later; later = later->next)
-        topics_landed(&kafka->topics, later);
-    give_back(kafka, wave);
     give_back(kafka, partition_take_waiting(partition_of(event)));
     kafka->queue_full = code == RD_KAFKA_RESP_ERR__QUEUE_FULL && kafka->in_flight;
     if (kafka->queue_full)
@@ -220,19 +217,19 @@ static void kafka_send(void *sink)
         if (!topics_queue(&kafka->topics, event, kafka->producer, &error))
             writer_rejected(kafka->writer, event, error.text);
     read_clocks(kafka);
-    while (can_send(kafka)) {
-        struct chain wave = topics_next_wave(&kafka->topics, kafka->now_us);
-        if (!wave.first)
-            break;
-        send_wave(kafka, wave);
-    }
+    for (struct wave wave;
+         can_send(kafka) && topics_begin_wave(&kafka->topics, kafka->now_us, &wave);)
+        send_wave(kafka, &wave);
 }
 
 static struct event *land(struct kafka *kafka, const rd_kafka_message_t *message)
 {
+    struct event *event = message->_private;
+    /* Its link still points at the next event of its wave, whose report comes next. */
+    __builtin_prefetch(event->next);
     kafka->in_flight--;
-    topics_landed(&kafka->topics, message->_private);
-    return message->_private;
+    topics_landed(&kafka->topics, event);
+    return event;
 }
 
 static void on_stored(struct kafka *kafka, rd_kafka_event_t *report)

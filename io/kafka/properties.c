@@ -29,8 +29,8 @@ static const struct property properties[] = {
     /* As Java clients do, so that a key keeps its partition when baton takes over. */
     {"partitioner", "murmur2_random", NULL},
     {"sticky.partitioning.linger.ms", "0", NULL},
-    /* Batches fill anyway while the previous request is under way. */
-    {"linger.ms", "0", NULL},
+    /* Just long enough to hand over a wave, which gathered while the last was under way. */
+    {"linger.ms", "1", NULL},
     {"socket.nagle.disable", "true", NULL},
     {"socket.keepalive.enable", "true", NULL},
     /* The topic's limit decides. Brokers hang up on requests above 100 MiB. */

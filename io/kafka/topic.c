@@ -125,35 +125,35 @@ bool topics_queue(struct topics *topics, struct event *event, const struct produ
     return true;
 }
 
-static struct chain take_wave(struct partition *partition, int64_t now_us)
-{
-    struct topic *topic = partition->topic;
-    struct event *last = partition->waiting.first;
-    bool alone = now_us >= partition->warm_until_us || last->suspect;
-    size_t count = 1;
-    for (size_t bytes = last->size; !alone && count < topic->wave_events; count++) {
-        struct event *next = last->next;
-        if (!next || next->suspect || (bytes += next->size) > topic->wave_bytes)
-            break;
-        last = next;
-    }
-    struct chain wave = {partition->waiting.first, last};
-    partition->waiting.first = last->next;
-    last->next = NULL;
-    partition->in_flight = count;
-    topic->waiting_count -= count;
-    return wave;
-}
-
-struct chain topics_next_wave(struct topics *topics, int64_t now_us)
+bool topics_begin_wave(struct topics *topics, int64_t now_us, struct wave *wave)
 {
     for (struct partition *partition; (partition = topics->listed);) {
         topics->listed = partition->next_listed;
         partition->listed = false;
-        if (partition->waiting.first)
-            return take_wave(partition, now_us);
+        if (!partition->waiting.first)
+            continue;
+        bool alone = now_us >= partition->warm_until_us || partition->waiting.first->suspect;
+        *wave = (struct wave){partition, .events_left = alone ? 1 : partition->topic->wave_events};
+        return true;
     }
-    return (struct chain){0};
+    return false;
+}
+
+struct event *wave_next(struct wave *wave)
+{
+    struct partition *partition = wave->partition;
+    struct event *event = partition->waiting.first;
+    if (!event || wave->events_left == 0 ||
+        (wave->bytes &&
+         (event->suspect || wave->bytes + event->size > partition->topic->wave_bytes)))
+        return NULL;
+    chain_pop(&partition->waiting);
+    event_prefetch(partition->waiting.first);
+    partition->topic->waiting_count--;
+    partition->in_flight++;
+    wave->events_left--;
+    wave->bytes += event->size;
+    return event;
 }
 
 void topics_landed(struct topics *topics, const struct event *event)

@@ -57,12 +57,19 @@ struct topics {
     struct partition *listed; /* those that may be able to send a wave */
 };
 
+struct wave {
+    struct partition *partition;
+    size_t events_left;
+    size_t bytes;
+};
+
 /* Queues the event for its partition. Returns false if Kafka allows no such topic name. */
 bool topics_queue(struct topics *topics, struct event *event, const struct producer *producer,
                   struct error *error);
-/* Takes the next wave that may be sent, and counts it as in flight. It is empty if there is none.
- */
-struct chain topics_next_wave(struct topics *topics, int64_t now_us);
+/* Returns false if no partition may send now. */
+bool topics_begin_wave(struct topics *topics, int64_t now_us, struct wave *wave);
+/* Takes the wave's next event, if it has one, and counts it as in flight. */
+struct event *wave_next(struct wave *wave);
 /* An event of a wave is no longer in flight. */
 void topics_landed(struct topics *topics, const struct event *event);
 /* The broker has stored an event in this partition. */

@@ -15,7 +15,8 @@ static void disconnect(struct link *link)
         link->transport->close(link);
     PQfinish(link->connection);
     link->connection = NULL;
-    link->busy = link->paused = link->failed = link->claim_lost = false;
+    link->queries = 0;
+    link->discarding = link->paused = link->failed = link->claim_lost = false;
     timer_cancel(&link->silence);
 }
 
@@ -45,19 +46,21 @@ static void on_silence(struct timer *timer)
 
 void link_heard(struct link *link)
 {
-    if (link->busy)
+    if (link->queries && !link->paused)
         timer_set(link->core, &link->silence, link->patience_us);
 }
 
 void link_query(struct link *link, const char *sql, const char *const *values)
 {
-    invariant(link_is_idle(link));
+    invariant(link->connection && !link->discarding);
     struct buffer buffer = {0};
     buffer_append(&buffer, SLICE(SESSION_ISOLATION));
     sql_append(&buffer, sql, &link->options->table, values);
     char *text = buffer_take_text(&buffer);
-    link->busy = link->awaiting_header = true;
-    link_heard(link);
+    if (link->queries++ == 0) {
+        link->awaiting_header = true;
+        link_heard(link);
+    }
     link->transport->send(link, text);
     free(text);
 }
@@ -66,7 +69,7 @@ bool link_copy_data(struct link *link, struct slice data)
 {
     if (link->awaiting_header && data.size >= COPY_HEADER_BYTES)
         data = (struct slice){data.data + COPY_HEADER_BYTES, data.size - COPY_HEADER_BYTES};
-    if (data.size > COPY_TRAILER_BYTES && !link->owner->row(link, data)) {
+    if (data.size > COPY_TRAILER_BYTES && !link->discarding && !link->owner->row(link, data)) {
         link->paused = true;
         timer_cancel(&link->silence);
         return false;
@@ -91,6 +94,12 @@ void link_resume(struct link *link)
         core_post(link->core, &link->resume_task);
 }
 
+void link_discard(struct link *link)
+{
+    link->discarding = link->queries;
+    link_resume(link);
+}
+
 void link_query_failed(struct link *link, const char *sqlstate)
 {
     link->failed = true;
@@ -103,19 +112,28 @@ void link_query_ended(struct link *link)
         give_up_connection(link);
         return;
     }
-    link->busy = false;
+    bool claim_lost = link->claim_lost;
+    bool wanted = !link->discarding;
+    link->failed = link->claim_lost = false;
+    link->awaiting_header = true;
     link->patience_us = link->options->timeout_us;
-    timer_cancel(&link->silence);
+    if (--link->queries == 0) {
+        link->discarding = false;
+        timer_cancel(&link->silence);
+    }
     reconnect_worked(&link->reconnect);
-    if (!link->failed) {
+    if (wanted && !claim_lost) {
         link->owner->finished(link);
         return;
     }
-    link->failed = link->claim_lost = false;
-    log_warning(link->reconnect.log, "lost the lease: another relay took over, or the database "
-                                     "restarted or failed over");
-    link->owner->interrupted(link);
-    link->owner->ready(link);
+    if (wanted) {
+        log_warning(link->reconnect.log, "lost the lease: another relay took over, or the "
+                                         "database restarted or failed over");
+        link_discard(link);
+        link->owner->interrupted(link);
+    }
+    if (link_is_idle(link))
+        link->owner->ready(link);
 }
 
 static void *connect_blocking(const void *config, struct error *error)

@@ -1,7 +1,8 @@
 /* A connection that a core can query without blocking, and that comes back by itself.
  *
- * Results arrive as the rows of a binary COPY, the cheapest form for the server to send. One query
- * runs at a time. Any error ends the connection, except the loss of a claim. */
+ * Results arrive as the rows of a binary COPY, the cheapest form for the server to send. Queries
+ * may be sent ahead, and are answered in order. Any error ends the connection, except the loss of a
+ * claim. */
 #pragma once
 
 #include "io/postgres/session.h"
@@ -11,13 +12,13 @@
 struct link;
 
 struct link_owner {
-    /* A query can be sent: the link has connected, or the last query was interrupted. */
+    /* The link is idle, having connected or come to the end of discarded queries. */
     void (*ready)(struct link *link);
     /* Returns false to leave the row, and all after it, until link_resume. */
     bool (*row)(struct link *link, struct slice row);
-    /* The query has committed. */
+    /* The oldest query has committed. */
     void (*finished)(struct link *link);
-    /* The connection or the claim is lost, along with any query. */
+    /* The connection or the claim is lost, along with all queries. */
     void (*interrupted)(struct link *link);
 };
 
@@ -30,7 +31,8 @@ struct link {
     PGconn *connection; /* null while there is none */
     const struct transport *transport;
 
-    bool busy;
+    size_t queries; /* unanswered */
+    bool discarding;
     bool paused;
     bool awaiting_header;
     bool failed; /* the query has, with `error` */
@@ -46,22 +48,26 @@ struct link {
     int fd;
     struct io readable;
     struct io writable;
+    struct buffer unsent; /* queries, each with its terminator */
+    bool running;
     bool copying;
     char *held_row;
     int held_size;
 };
 
 void link_open(struct link *link, const struct link_owner *owner, struct reader *reader);
-/* Takes SQL as for sql_append. Only when link_is_idle. */
+/* Takes SQL as for sql_append. Only when link_is_idle, or behind the owner's other queries. */
 void link_query(struct link *link, const char *sql, const char *const *values);
 /* Offers a row that was left again, in a later step of the core. */
 void link_resume(struct link *link);
+/* The owner hears no more of the queries that it has sent. */
+void link_discard(struct link *link);
 /* Harmless on a zeroed link. */
 void link_close(struct link *link);
 
 static inline bool link_is_idle(const struct link *link)
 {
-    return link->connection && !link->busy;
+    return link->connection && link->queries == 0;
 }
 
 #define LINK_COPY(select) "COPY (" select ") TO STDOUT (FORMAT binary)"

@@ -9,12 +9,6 @@
 
 #define CLAIM_RETRY_US (250 * MILLISECOND)
 
-enum query {
-    QUERY_UNWANTED,
-    QUERY_CLAIM,
-    QUERY_SAVE,
-};
-
 enum claim_column {
     CLAIM_TOKEN,
     CLAIM_POSITION,
@@ -31,7 +25,6 @@ struct store {
     char *owner;
     char *destination;
 
-    enum query query;
     bool wants_claim;
     bool has_claimed;
     bool standing_by;
@@ -61,7 +54,6 @@ static void try_claim(struct store *store)
     const struct postgres_options *options = store->link.options;
     /* If a failover loses a pipeline that has run, a second "now" would skip events. */
     bool now = options->start == START_NOW && !store->has_claimed;
-    store->query = QUERY_CLAIM;
     link_query(&store->link, now ? CLAIM_SQL(POSITION_NOW_SQL) : CLAIM_SQL(POSITION_OLDEST_SQL),
                SQL_VALUES(store->config->name, store->destination,
                           sql_interval(options->retention_us).text, store->owner,
@@ -72,7 +64,7 @@ static bool on_row(struct link *link, struct slice row)
 {
     struct store *store = store_of(link);
     struct slice fields[CLAIM_COLUMNS];
-    if (store->query == QUERY_CLAIM && row_split(row, fields, CLAIM_COLUMNS))
+    if (store->wants_claim && row_split(row, fields, CLAIM_COLUMNS))
         for (size_t i = 0; i < CLAIM_COLUMNS; i++) {
             free(store->answer[i]);
             store->answer[i] = slice_copy(fields[i]);
@@ -111,10 +103,8 @@ static void take_lease(struct store *store)
 static void on_finished(struct link *link)
 {
     struct store *store = store_of(link);
-    if (store->query == QUERY_SAVE)
+    if (!store->wants_claim)
         reader_saved(store->reader);
-    else if (store->query == QUERY_UNWANTED)
-        try_claim(store);
     else if (store->answer[CLAIM_TOKEN])
         take_lease(store);
     else
@@ -162,14 +152,13 @@ static void store_claim(void *self)
 {
     struct store *store = self;
     store->wants_claim = true;
-    store->query = QUERY_UNWANTED;
+    link_discard(&store->link);
     try_claim(store);
 }
 
 static void store_save(void *self, const char *position, bool release)
 {
     struct store *store = self;
-    store->query = QUERY_SAVE;
     link_query(&store->link, "SELECT baton.save($1, $2, $3)",
                SQL_VALUES(store->answer[CLAIM_TOKEN], position,
                           release ? NULL : sql_interval(store->config->lease_us).text));

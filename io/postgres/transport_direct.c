@@ -32,7 +32,6 @@ static void direct_pump(struct link *link)
 {
     struct buffer *input = &link->stream.input;
     size_t used = 0;
-    bool ended = false;
     while (input->size - used >= MESSAGE_HEAD_BYTES) {
         const char *message = input->data + used;
         size_t size = 1 + (size_t)load_be32(message + 1);
@@ -48,15 +47,16 @@ static void direct_pump(struct link *link)
         if (*message == 'E')
             on_error(link, body);
         /* Nothing else matters here: notices, status reports, the results of other statements. */
-        ended |= *message == 'Z';
+        if (*message == 'Z' && link->queries)
+            link_query_ended(link);
+        if (!link->connection)
+            return;
         used += size;
     }
     buffer_consume(input, used);
     /* Also while idle, to notice at once when the server goes away. */
     if (!link->paused)
         stream_receive(&link->stream);
-    if (ended && link->busy)
-        link_query_ended(link);
 }
 
 static void on_received(struct stream *stream)

@@ -10,6 +10,8 @@ enum {
     /* Nothing is known about the size of events at first, so pages start small and grow. */
     PAGE_ROWS_FIRST = 64,
     PAGE_ROWS_MAX = 10000,
+    /* With the next page asked for already, the server never waits for us. */
+    PAGES_MAX = 2,
 };
 
 /* The pause between polls while events trickle in. It doubles when there are none. */
@@ -17,12 +19,6 @@ enum {
 /* A page holds a snapshot open on the server. One that has to wait this long for room, because its
  * events are far larger than the ones before, is cut short. */
 #define PAGE_WAIT_MAX_US (500 * MILLISECOND)
-
-enum query {
-    QUERY_UNWANTED,
-    QUERY_POLL,
-    QUERY_PAGE,
-};
 
 enum poll_column {
     POLL_TO,
@@ -33,13 +29,21 @@ enum poll_column {
     POLL_COLUMNS,
 };
 
+/* The events with ids above after_id, up to end_id or the limit. */
+struct page {
+    int64_t after_id;
+    int64_t end_id;
+    size_t limit;
+    size_t rows; /* received so far */
+    size_t bytes;
+};
+
 struct window {
     struct reader *reader;
     struct link link;
     bool started;
     char *token;
     struct position position;
-    enum query query;
 
     /* What the poll said of the open window. Without `parts`, a poll is due. */
     char *parts;
@@ -49,9 +53,9 @@ struct window {
     bool had_events;
     bool had_full_page;
 
-    size_t page_limit;
-    size_t page_rows;
-    size_t page_bytes;
+    struct page pages[PAGES_MAX]; /* asked for, oldest first */
+    size_t page_count;
+    bool dense; /* the last page had an event for most ids */
     size_t rows_wanted;
     size_t event_size;
     struct timer page_timer;
@@ -87,40 +91,58 @@ static void forget_plan(struct window *window)
 static void request_poll(struct window *window)
 {
     const struct position *position = &window->position;
-    window->query = QUERY_POLL;
     window->fresh = !position->to;
-    window->had_events = window->had_full_page = false;
+    window->had_events = window->had_full_page = window->dense = false;
     link_query(&window->link, poll_sql,
                SQL_VALUES(window->token, position->from, sql_integer(position->from_hi).text,
                           sql_integer(position->last_id).text, position->to,
                           sql_integer(position->to_hi).text));
 }
 
-static void request_page(struct window *window)
+static bool ends_at_its_end_id(const struct page *page)
+{
+    return page->end_id - page->after_id <= (int64_t)page->limit;
+}
+
+/* Where ids are dense, a page is a range of them, so the next can be asked for at once. Elsewhere
+ * it is the next so many rows, which skips any gap, and must end before the next can begin. */
+static bool request_page(struct window *window)
 {
     struct position *position = &window->position;
-    window->page_limit = reader_room(window->reader, window->rows_wanted, window->event_size);
-    if (window->page_limit == 0)
-        return;
-    window->query = QUERY_PAGE;
-    window->page_rows = window->page_bytes = 0;
+    struct page page = {.after_id = position->last_id, .end_id = position->to_hi};
+    size_t promised = 0;
+    for (const struct page *ahead = window->pages; ahead < window->pages + window->page_count;
+         ahead++) {
+        if (!ends_at_its_end_id(ahead) || ahead->end_id == position->to_hi)
+            return false;
+        page.after_id = ahead->end_id;
+        promised += ahead->limit - ahead->rows;
+    }
+    page.limit = reader_room(window->reader, window->rows_wanted, promised, window->event_size);
+    if (page.limit == 0)
+        return false;
     if (!window->late_ids)
-        position->last_id = MAX(position->last_id, window->first_id - 1);
+        page.after_id = MAX(page.after_id, window->first_id - 1);
+    if (!window->late_ids && window->dense)
+        page.end_id = MIN(page.end_id, page.after_id + (int64_t)page.limit);
+    window->pages[window->page_count++] = page;
     link_query(&window->link, window->late_ids ? late_page_sql : range_page_sql,
-               SQL_VALUES(window->token, window->parts, sql_integer(position->last_id).text,
-                          sql_integer(window->page_limit).text,
-                          window->late_ids ? window->late_ids : sql_integer(position->to_hi).text,
+               SQL_VALUES(window->token, window->parts, sql_integer(page.after_id).text,
+                          sql_integer(page.limit).text,
+                          window->late_ids ? window->late_ids : sql_integer(page.end_id).text,
                           position->to, position->from));
+    return true;
 }
 
 static void proceed(struct window *window)
 {
-    if (!window->started || !link_is_idle(&window->link) || timer_is_set(&window->poll_timer))
+    bool can_ask = link_is_idle(&window->link) || window->page_count;
+    if (!window->started || !can_ask || timer_is_set(&window->poll_timer))
         return;
-    if (window->parts)
-        request_page(window);
-    else
+    if (!window->parts)
         request_poll(window);
+    while (window->parts && window->page_count < PAGES_MAX && request_page(window))
+        continue;
 }
 
 static void end_window(struct window *window)
@@ -191,54 +213,68 @@ static bool take_event(struct window *window, struct slice bytes)
     int64_t id = event->id;
     reader_submit(window->reader, event);
     window->position.last_id = id;
-    window->page_rows++;
-    window->page_bytes += size;
+    window->pages[0].rows++;
+    window->pages[0].bytes += size;
     return true;
 }
 
 static bool on_row(struct link *link, struct slice row)
 {
     struct window *window = window_of(link);
-    if (window->query == QUERY_POLL)
-        take_plan(window, row);
-    return window->query != QUERY_PAGE || take_event(window, row);
+    if (window->page_count)
+        return take_event(window, row);
+    take_plan(window, row);
+    return true;
 }
 
 static void end_page(struct window *window)
 {
+    struct page page = window->pages[0];
+    struct position *position = &window->position;
+    memmove(window->pages, window->pages + 1, --window->page_count * sizeof page);
     timer_cancel(&window->page_timer);
-    bool full = window->page_rows == window->page_limit;
-    if (window->page_rows) {
+    if (page.rows) {
         window->had_events = true;
-        window->event_size = window->page_bytes / window->page_rows;
+        window->event_size = page.bytes / page.rows;
     }
-    if (full) {
-        window->had_full_page = true;
-        window->rows_wanted = MIN(window->page_limit * 4, PAGE_ROWS_MAX);
-        reader_mark(window->reader);
-    } else if (window->late_ids) {
+    if (page.rows < page.limit && window->late_ids) {
         free(window->late_ids);
         window->late_ids = NULL;
-    } else {
-        end_window(window);
+        return;
     }
+    if (page.rows < page.limit)
+        position->last_id = page.end_id;
+    if (position->last_id == position->to_hi) {
+        end_window(window);
+        return;
+    }
+    window->had_full_page = true;
+    window->dense = position->last_id - page.after_id <= 2 * (int64_t)page.rows;
+    window->rows_wanted = MIN(page.limit * 4, PAGE_ROWS_MAX);
+    reader_mark(window->reader);
+}
+
+static void discard_queries(struct window *window)
+{
+    window->page_count = 0;
+    timer_cancel(&window->page_timer);
+    link_discard(&window->link);
 }
 
 /* The rest of the page is read and thrown away, and a smaller one asked for when there is room. */
 static void cut_page_short(struct timer *timer)
 {
     struct window *window = container_of(timer, struct window, page_timer);
-    window->query = QUERY_UNWANTED;
     reader_mark(window->reader);
-    link_resume(&window->link);
+    discard_queries(window);
 }
 
 static void on_finished(struct link *link)
 {
     struct window *window = window_of(link);
-    if (window->query == QUERY_PAGE)
+    if (window->page_count)
         end_page(window);
-    else if (window->query == QUERY_POLL && !window->parts)
+    else if (!window->parts)
         end_window(window);
     proceed(window);
 }
@@ -304,11 +340,9 @@ void window_halt(void *source)
 {
     struct window *window = source;
     window->started = false;
-    window->query = QUERY_UNWANTED;
     forget_plan(window);
-    timer_cancel(&window->page_timer);
     timer_cancel(&window->poll_timer);
-    link_resume(&window->link);
+    discard_queries(window);
 }
 
 char *window_position(void *source)

@@ -65,7 +65,7 @@ static void read_page(struct timer *timer)
         reader_rewind(source->reader);
         return;
     }
-    size_t room = reader_room(source->reader, 1 + rand_r(&source->actor.seed) % 50, 2000);
+    size_t room = reader_room(source->reader, 1 + rand_r(&source->actor.seed) % 50, 0, 2000);
     size_t left = room;
     while (left && source->started && source->last_id < end && submit_next(source))
         left--;
