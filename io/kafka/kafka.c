@@ -17,6 +17,11 @@
 /* Requests under way get this long to be answered, since dropping them makes duplicates. */
 #define ANSWER_WAIT_US (10 * SECOND)
 
+enum {
+    /* Below this many events in flight, latency counts for more than full batches. */
+    LIGHT_LOAD_EVENTS = 256,
+};
+
 struct kafka {
     struct writer *writer;
     struct core *core;
@@ -217,9 +222,12 @@ static void kafka_send(void *sink)
         if (!topics_queue(&kafka->topics, event, kafka->producer, &error))
             writer_rejected(kafka->writer, event, error.text);
     read_clocks(kafka);
+    size_t before = kafka->in_flight;
     for (struct wave wave;
          can_send(kafka) && topics_begin_wave(&kafka->topics, kafka->now_us, &wave);)
         send_wave(kafka, &wave);
+    if (kafka->in_flight > before && kafka->in_flight < LIGHT_LOAD_EVENTS)
+        producer_hurry(kafka->producer, kafka->core);
 }
 
 static struct event *land(struct kafka *kafka, const rd_kafka_message_t *message)

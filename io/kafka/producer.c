@@ -1,8 +1,13 @@
 #include "io/kafka/producer.h"
 
+#include <unistd.h>
+
+#include "io/runtime/job.h"
+
 enum {
     PROBE_MS = 1000,
     PROBES_MAX = 15,
+    LINGER_MS = 1,
 };
 
 bool producer_login_failed(rd_kafka_resp_err_t code)
@@ -73,6 +78,7 @@ struct producer *producer_connect(const struct sink_config *config, struct error
         .partitioner = kafka_partitioner_of(rd_kafka_conf(handle)),
         .batch_events = kafka_number(rd_kafka_conf(handle), "batch.num.messages"),
         .batch_bytes = kafka_number(rd_kafka_conf(handle), "batch.size"),
+        .lingers_by_choice = kafka_number(rd_kafka_conf(handle), "linger.ms") != LINGER_MS,
     };
     if (reach_broker(producer, error))
         return producer;
@@ -80,8 +86,37 @@ struct producer *producer_connect(const struct sink_config *config, struct error
     return NULL;
 }
 
+struct hurry {
+    struct job job;
+    struct producer *producer;
+};
+
+/* librdkafka lingers unless some thread is inside a flush. */
+static void flush(struct job *job)
+{
+    struct producer *producer = container_of(job, struct hurry, job)->producer;
+    rd_kafka_flush(producer->handle, LINGER_MS);
+    atomic_store(&producer->hurrying, false);
+}
+
+static void free_hurry(struct job *job)
+{
+    free(container_of(job, struct hurry, job));
+}
+
+void producer_hurry(struct producer *producer, struct core *core)
+{
+    if (producer->lingers_by_choice || atomic_exchange(&producer->hurrying, true))
+        return;
+    struct hurry *hurry = allocate(sizeof *hurry);
+    *hurry = (struct hurry){{.run = flush, .discard = free_hurry}, producer};
+    job_start(core, &hurry->job);
+}
+
 void producer_destroy(struct producer *producer)
 {
+    while (atomic_load(&producer->hurrying))
+        usleep(LINGER_MS * 1000);
     /* Reports hold references that the destruction would wait for. */
     rd_kafka_purge(producer->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
     for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(producer->queue, 0));)

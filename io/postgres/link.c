@@ -54,7 +54,6 @@ void link_query(struct link *link, const char *sql, const char *const *values)
 {
     invariant(link->connection && !link->discarding);
     struct buffer buffer = {0};
-    buffer_append(&buffer, SLICE(SESSION_ISOLATION));
     sql_append(&buffer, sql, &link->options->table, values);
     char *text = buffer_take_text(&buffer);
     if (link->queries++ == 0) {

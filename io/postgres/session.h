@@ -16,8 +16,8 @@ PGconn *session_connect(const struct source_config *config, struct error *error)
 PGresult *session_query(PGconn *connection, const struct source_config *config, const char *sql,
                         const char *const *values, struct error *error);
 
-/* Put before every query. A stricter default level could make an application's own serializable
- * transactions fail because of baton's reads. */
+/* Put before every query that reads a table. A stricter default level could make an application's
+ * own serializable transactions fail because of baton's reads. */
 #define SESSION_ISOLATION "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
 
 /* Describes an error that the server sent. Any part may be null. */

@@ -33,8 +33,9 @@ struct store {
 };
 
 #define CLAIM_SQL(first_position)                                                                  \
-    LINK_COPY("SELECT token::text, saved::text, holder, old_destination "                          \
-              "FROM baton.claim(:'outbox', $1, $2, $3, " first_position ", $4, $5, $6)")
+    SESSION_ISOLATION LINK_COPY("SELECT token::text, saved::text, holder, old_destination "        \
+                                "FROM baton.claim(:'outbox', $1, $2, $3, " first_position          \
+                                ", $4, $5, $6)")
 
 static struct store *store_of(struct link *link)
 {
@@ -159,7 +160,7 @@ static void store_claim(void *self)
 static void store_save(void *self, const char *position, bool release)
 {
     struct store *store = self;
-    link_query(&store->link, "SELECT baton.save($1, $2, $3)",
+    link_query(&store->link, SESSION_ISOLATION "SELECT baton.save($1, $2, $3)",
                SQL_VALUES(store->answer[CLAIM_TOKEN], position,
                           release ? NULL : sql_interval(store->config->lease_us).text));
 }

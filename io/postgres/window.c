@@ -50,6 +50,8 @@ struct window {
     char *late_ids;
     int64_t first_id;
     bool fresh; /* opened since the start, so it covers all that a drain must send */
+    bool idle;  /* nothing at all has committed lately, so peeks stand in for polls */
+    bool peeking;
     bool had_events;
     bool had_full_page;
 
@@ -63,12 +65,15 @@ struct window {
     struct timer poll_timer;
 };
 
-static const char poll_sql[] =
-    LINK_COPY("SELECT to_snapshot::text, to_hi, late_ids::text, first_id, parts::text "
-              "FROM :\"outbox_window\"($1, $2, $3, $4, $5, $6)");
+static const char poll_sql[] = SESSION_ISOLATION LINK_COPY(
+    "SELECT to_snapshot::text, to_hi, late_ids::text, first_id, parts::text "
+    "FROM :\"outbox_window\"($1, $2, $3, $4, $5, $6)");
+
+/* For an idle database, where even a poll that finds nothing is most of what baton costs. */
+static const char peek_sql[] = LINK_COPY("SELECT 1 WHERE pg_current_snapshot()::text <> $1");
 
 #define PAGE_SQL(condition)                                                                        \
-    "SELECT baton.begin_page($1);" LINK_COPY(                                                      \
+    SESSION_ISOLATION "SELECT baton.begin_page($1);" LINK_COPY(                                    \
         "SELECT " OUTBOX_COLUMNS " FROM :\"outbox\" "                                              \
         "WHERE part = ANY ($2::smallint[]) AND id > $3 AND " condition " ORDER BY id LIMIT $4")
 
@@ -91,6 +96,11 @@ static void forget_plan(struct window *window)
 static void request_poll(struct window *window)
 {
     const struct position *position = &window->position;
+    window->peeking = window->idle;
+    if (window->peeking) {
+        link_query(&window->link, peek_sql, SQL_VALUES(position->from));
+        return;
+    }
     window->fresh = !position->to;
     window->had_events = window->had_full_page = window->dense = false;
     link_query(&window->link, poll_sql,
@@ -148,6 +158,8 @@ static void proceed(struct window *window)
 static void end_window(struct window *window)
 {
     forget_plan(window);
+    window->idle =
+        !window->position.to && window->pause_us == window->link.options->poll_interval_us;
     if (window->position.to) {
         position_close_window(&window->position);
         reader_mark(window->reader);
@@ -223,7 +235,10 @@ static bool on_row(struct link *link, struct slice row)
     struct window *window = window_of(link);
     if (window->page_count)
         return take_event(window, row);
-    take_plan(window, row);
+    if (window->peeking)
+        window->idle = false;
+    else
+        take_plan(window, row);
     return true;
 }
 
@@ -274,7 +289,7 @@ static void on_finished(struct link *link)
     struct window *window = window_of(link);
     if (window->page_count)
         end_page(window);
-    else if (!window->parts)
+    else if (window->peeking ? window->idle : !window->parts)
         end_window(window);
     proceed(window);
 }
@@ -339,7 +354,7 @@ void window_resume(void *source)
 void window_halt(void *source)
 {
     struct window *window = source;
-    window->started = false;
+    window->started = window->idle = false;
     forget_plan(window);
     timer_cancel(&window->poll_timer);
     discard_queries(window);
