@@ -5,7 +5,8 @@ static struct batch *make(struct batch_pool *pool, size_t capacity)
     struct batch *batch =
         allocate_aligned(sizeof *batch + pool->arena_count * sizeof(struct arena));
     batch->capacity = capacity;
-    batch->data = reallocate(NULL, capacity);
+    batch->data = aligned_alloc(CACHE_LINE_BYTES, capacity);
+    invariant(batch->data);
     batch->next_made = pool->made;
     if (pool->made)
         pool->made->previous_made = batch;

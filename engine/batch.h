@@ -44,7 +44,7 @@ void batch_pool_free(struct batch_pool *pool);
 
 static inline size_t batch_event_bytes(size_t size)
 {
-    return sizeof(struct event) + round_up(size, alignof(struct event));
+    return round_up(sizeof(struct event) + size, CACHE_LINE_BYTES);
 }
 
 /* Returns a blank event followed by `size` aligned bytes, or null if the batch is full. */

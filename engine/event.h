@@ -43,10 +43,11 @@ struct event {
     bool returned;
     uint32_t size;
     void *place;
+    struct chain followers; /* the key gate's */
 
     /* From routing. */
-    struct slice routed_key;
     uint64_t key_hash;
+    struct slice routed_key;
     struct slice destination;
     struct slice routing_key;
     uint32_t writer; /* the index of the writer for its sink and shard */
@@ -64,10 +65,7 @@ struct event {
     /* From the codec worker, if the sink has an encoder. */
     struct slice encoded;
 
-    /* The key gate's. */
-    uint64_t sequence;
-    struct chain followers;
-
+    uint64_t sequence;  /* the key gate's */
     const char *reason; /* for a rejection; it lives in the batch */
 };
 

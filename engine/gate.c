@@ -37,10 +37,13 @@ struct event *gate_pass(struct gate *gate)
         gate->again = sort(gate->again);
         gate->again_unsorted = false;
     }
-    if (gate->again.first)
+    if (gate->again.first) {
+        event_prefetch(gate->again.first->next);
         return chain_pop(&gate->again);
+    }
 
     for (struct event *event; (event = chain_pop(&gate->fresh));) {
+        event_prefetch(gate->fresh.first);
         event->sequence = gate->entered++;
         if (!takes_turns(gate, event))
             return event;

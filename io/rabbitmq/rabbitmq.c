@@ -14,6 +14,7 @@
 
 enum {
     UNCONFIRMED_MAX = 8192,
+    PREFETCH_DISTANCE = 8,
 };
 
 struct rabbitmq {
@@ -52,7 +53,8 @@ static struct event *lone_suspect(struct rabbitmq *rabbitmq)
 static void publish(struct rabbitmq *rabbitmq, struct event *event)
 {
     struct connection *connection = &rabbitmq->connection;
-    if (frame_header_size(event) > connection->frame_bytes_max) {
+    if (event->encoded.size > connection->frame_bytes_max &&
+        frame_header_size(event) > connection->frame_bytes_max) {
         struct error reason;
         error_set(&reason, true, "its key and headers take %zu bytes, and the broker allows %zu",
                   frame_header_size(event), connection->frame_bytes_max);
@@ -105,6 +107,7 @@ static void on_confirm(struct rabbitmq *rabbitmq, uint64_t last, bool multiple, 
     for (uint64_t tag = first; tag <= last && tag < rabbitmq->next_tag; tag++) {
         struct event *event = *slot_of(rabbitmq, tag);
         *slot_of(rabbitmq, tag) = NULL;
+        __builtin_prefetch(*slot_of(rabbitmq, tag + PREFETCH_DISTANCE));
         if (event)
             report(rabbitmq, event, taken);
     }
