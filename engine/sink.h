@@ -51,7 +51,7 @@ struct core *writer_core(const struct writer *writer);
 const struct log *writer_log(const struct writer *writer);
 const struct sink_config *writer_config(const struct writer *writer);
 
-/* The sink has reached its destination. Reading starts once every sink has said so. */
+/* The sink can take events, and wants `send` called. Reading starts once every sink has said so. */
 void writer_ready(struct writer *writer);
 /* Stops the pipeline for good. */
 void writer_fail(struct writer *writer, const struct error *error);

@@ -233,24 +233,33 @@ static void kafka_send(void *sink)
 static struct event *land(struct kafka *kafka, const rd_kafka_message_t *message)
 {
     struct event *event = message->_private;
-    /* Its link still points at the next event of its wave, whose report comes next. */
-    __builtin_prefetch(event->next);
     kafka->in_flight--;
     topics_landed(&kafka->topics, event);
     return event;
 }
 
+static void note_stored(struct kafka *kafka, const rd_kafka_message_t *message)
+{
+    struct event *event = land(kafka, message);
+    struct partition *partition = partition_of(event);
+    if (partition->in_flight == 0)
+        topic_acknowledged(partition->topic, message->partition, kafka->now_us);
+    /* Those behind a scout pass the gate again, and then get their real partitions. */
+    if (partition->index == PARTITION_SCOUT)
+        give_back(kafka, partition_take_waiting(partition));
+    writer_stored(kafka->writer, event);
+}
+
 static void on_stored(struct kafka *kafka, rd_kafka_event_t *report)
 {
-    for (const rd_kafka_message_t *message; (message = rd_kafka_event_message_next(report));) {
-        struct event *event = land(kafka, message);
-        struct partition *partition = partition_of(event);
-        if (partition->in_flight == 0)
-            topic_acknowledged(partition->topic, message->partition, kafka->now_us);
-        /* Those behind a scout pass the gate again, and then get their real partitions. */
-        if (partition->index == PARTITION_SCOUT)
-            give_back(kafka, partition_take_waiting(partition));
-        writer_stored(kafka->writer, event);
+    /* The events have left the cache by now, so several are fetched at once. */
+    const rd_kafka_message_t *messages[32];
+    for (size_t count;
+         (count = rd_kafka_event_message_array(report, messages, count_of(messages)));) {
+        for (size_t i = 0; i < count; i++)
+            __builtin_prefetch(messages[i]->_private, true);
+        for (size_t i = 0; i < count; i++)
+            note_stored(kafka, messages[i]);
     }
     if (kafka->troubled)
         log_info(kafka->reconnect.log, "%s: delivering again", kafka->reconnect.label);
@@ -324,7 +333,8 @@ static void read_reports(struct task *task)
         rd_kafka_event_destroy(event);
     }
     kafka->queue_full = false;
-    kafka_send(kafka);
+    /* Not at once, so that the reader settles these events while they are in the cache. */
+    writer_ready(kafka->writer);
 }
 
 /* On one of librdkafka's threads. */
