@@ -66,16 +66,22 @@ static bool read_quantity(const struct option_spec *option, const char *text, in
     return true;
 }
 
+struct slice option_choice(const char *choices, int index)
+{
+    for (; choices && index; index--) {
+        choices = strchr(choices, '|');
+        choices = choices ? choices + 1 : NULL;
+    }
+    return (struct slice){choices, choices ? strcspn(choices, "|") : 0};
+}
+
 static int find_choice(const char *choices, const char *text)
 {
-    for (int index = 0;; index++) {
-        size_t size = strcspn(choices, "|");
-        if (size == strlen(text) && strncasecmp(choices, text, size) == 0)
+    struct slice choice;
+    for (int index = 0; (choice = option_choice(choices, index)).data; index++)
+        if (choice.size == strlen(text) && strncasecmp(choice.data, text, choice.size) == 0)
             return index;
-        if (!choices[size])
-            return -1;
-        choices += size + 1;
-    }
+    return -1;
 }
 
 static bool read_value(const struct option_spec *option, const char *text, void *field,

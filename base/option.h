@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/setting.h"
+#include "base/slice.h"
 
 /* Each kind names the type of the field that it fills. */
 enum option_kind {
@@ -37,3 +38,5 @@ bool option_read(const struct option_spec *table, const struct setting *map, voi
 bool option_check_known(const struct setting *map, const struct option_spec *const *tables,
                         struct error *error);
 const struct option_spec *option_find(const struct option_spec *table, const char *name);
+/* Null past the last. */
+struct slice option_choice(const char *choices, int index);

@@ -45,7 +45,7 @@ static bool parse_host(struct url_host *host, char *text, struct error *error)
             return fail(error, "the URL has a bad IPv6 address; write it as [::1]:port");
     }
     const char *port = cut_at(strchr(after_name, ':'));
-    if (!*text || strpbrk(text, " \t\r\n"))
+    if (!*text || strpbrk(text, " \t\r\n="))
         return fail(error, "the URL needs a host name without spaces after ://");
     host->name = text;
     if (!port)
@@ -88,6 +88,9 @@ static bool parse_query(struct url *url, char *query, struct error *error)
         char *value = cut_at(strchr(name, '='));
         if (!value || strchr(name, '@'))
             return fail(error, "the URL's parameters must be name=value; " ENCODE_HINT);
+        if (strchr(value, '?') && strchr(strchr(value, '?'), '='))
+            return fail(error,
+                        "the URL has a second ?; write & between parameters, or %%3F for a ?");
         if (url->parameter_count == URL_PARAMETERS_MAX)
             return fail(error, "the URL has more than %d parameters", URL_PARAMETERS_MAX);
         if (!decode(name, error) || !decode(value, error))
@@ -109,6 +112,8 @@ bool url_parse(struct url *url, const char *text, struct error *error)
     char *path = cut_at(strchr(rest, '/'));
     if (path && strchr(path, '@'))
         return fail(error, "the URL has an @ after a /; " ENCODE_HINT);
+    if (path && strchr(path, '='))
+        return fail(error, "the URL has an = before any ?; parameters start with ?, then &");
     url->path = path;
     return parse_query(url, query, error) && parse_authority(url, rest, error) &&
            decode(path, error);

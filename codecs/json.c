@@ -2,6 +2,10 @@
 
 #include <stdlib.h>
 
+enum {
+    SHORT_TEXT_BYTES = 512,
+};
+
 static const char hex_digits[] = "0123456789abcdef";
 
 /* What follows the backslash, for each byte that needs one. */
@@ -10,6 +14,18 @@ static char escape_of(unsigned char byte)
     if (byte < 0x20)
         return "uuuuuuuubtnufruuuuuuuuuuuuuuuuuu"[byte];
     return byte == '"' || byte == '\\' ? (char)byte : 0;
+}
+
+size_t json_string_room(struct slice text)
+{
+    if (text.size <= SHORT_TEXT_BYTES)
+        return 2 + 6 * text.size;
+    size_t size = 2 + text.size;
+    for (size_t i = 0; i < text.size; i++) {
+        char escape = escape_of(text.data[i]);
+        size += escape == 'u' ? 5 : escape != 0;
+    }
+    return size;
 }
 
 char *json_put_string(char *out, struct slice text)

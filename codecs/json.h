@@ -9,10 +9,8 @@
 /* Writes the text, which must be UTF-8, as a JSON string, and returns the end. */
 char *json_put_string(char *out, struct slice text);
 
-static inline size_t json_string_size_max(size_t size)
-{
-    return 6 * size + 2;
-}
+/* At least the size that json_put_string writes, and for long texts exactly that. */
+size_t json_string_room(struct slice text);
 
 /* The size of the value at the start of the text, or 0 if it is cut short. It only balances quotes
  * and brackets, so it is no validator. */

@@ -10,6 +10,7 @@
 
 enum {
     FIXED_BYTES_MAX = 128, /* names, nulls and punctuation */
+    HEADER_FIXED_BYTES = 4,
 };
 
 static bool is_utf8(struct slice text)
@@ -33,9 +34,9 @@ static char *put_headers(char *out, const struct event *event)
     return slice_put(out, SLICE("}"));
 }
 
-static char *put_payload(char *out, struct slice payload)
+static char *put_payload(char *out, struct slice payload, bool binary)
 {
-    if (is_utf8(payload))
+    if (!binary)
         return put_field(out, SLICE(",\"payload\":"), payload);
     out = slice_put(out, SLICE(",\"payload_base64\":\""));
     out += EVP_EncodeBlock((uint8_t *)out, (const uint8_t *)payload.data, (int)payload.size);
@@ -46,14 +47,16 @@ bool json_line_encode(struct event *event, struct arena *arena, struct error *er
 {
     bool valid = is_utf8(event->message_id) && is_utf8(event->destination) &&
                  is_utf8(event->routed_key) && is_utf8(event->type);
-    size_t size =
-        FIXED_BYTES_MAX +
-        json_string_size_max(event->message_id.size + event->destination.size +
-                             event->routed_key.size + event->type.size + event->payload.size);
+    bool binary = !is_utf8(event->payload);
+    size_t size = FIXED_BYTES_MAX + json_string_room(event->message_id) +
+                  json_string_room(event->destination) + json_string_room(event->routed_key) +
+                  json_string_room(event->type) +
+                  (binary ? (event->payload.size + 2) / 3 * 4 : json_string_room(event->payload));
     for (size_t i = 0; i < event->header_count; i++) {
         const struct header *header = &event->headers[i];
         valid = valid && is_utf8(header->name) && is_utf8(header->value);
-        size += json_string_size_max(header->name.size + header->value.size + 2);
+        size +=
+            HEADER_FIXED_BYTES + json_string_room(header->name) + json_string_room(header->value);
     }
     if (!valid)
         return fail(error, "its topic, key, type or a header is not UTF-8, which JSON requires");
@@ -63,7 +66,7 @@ bool json_line_encode(struct event *event, struct arena *arena, struct error *er
     out = put_field(out, SLICE(",\"topic\":"), event->destination);
     out = put_field(out, SLICE(",\"key\":"), event->routed_key);
     out = put_field(out, SLICE(",\"type\":"), event->type);
-    out = put_payload(put_headers(out, event), event->payload);
+    out = put_payload(put_headers(out, event), event->payload, binary);
     out = slice_put(out, SLICE("}\n"));
     event->encoded = (struct slice){line, out - line};
     arena_commit(arena, event->encoded.size);

@@ -1,5 +1,6 @@
 """The private Kafka broker, and the topic that the relays fill."""
 
+from pathlib import Path
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
@@ -18,6 +19,8 @@ TOPIC_SETTINGS = {
 }
 # Large batches exercise the broker's code per record, and small ones its code per request.
 WARM_UP_EVENTS_BY_BATCH_SIZE = {2000: 1_000_000, 2: 40_000}
+WARM_UP_ROUNDS_MAX = 6
+SETTLED_COMPILER_S = 0.3
 
 
 class Kafka:
@@ -71,10 +74,20 @@ class Kafka:
         if marker.exists():
             return
         say("warming up kafka")
-        self.reset()
-        for batch_size, events in WARM_UP_EVENTS_BY_BATCH_SIZE.items():
-            self._produce(events, batch_size)
+        # A compiler that is still at work would take a third of the machine from a short run.
+        for _ in range(WARM_UP_ROUNDS_MAX):
+            before_s = self._compiler_cpu_s()
+            self.reset()
+            for batch_size, events in WARM_UP_EVENTS_BY_BATCH_SIZE.items():
+                self._produce(events, batch_size)
+            if self._compiler_cpu_s() - before_s < SETTLED_COMPILER_S:
+                break
         marker.touch()
+
+    def _compiler_cpu_s(self) -> float:
+        threads = Path(f"/proc/{self._service.pid}/task").iterdir()
+        compilers = [thread for thread in threads if "Compiler" in (thread / "comm").read_text()]
+        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in compilers) / 1e9
 
     def _produce(self, events: int, batch_size: int) -> None:
         producer = Producer(

@@ -7,7 +7,6 @@
 enum {
     PROBE_MS = 1000,
     PROBES_MAX = 15,
-    LINGER_MS = 1,
 };
 
 bool producer_login_failed(rd_kafka_resp_err_t code)
@@ -78,7 +77,7 @@ struct producer *producer_connect(const struct sink_config *config, struct error
         .partitioner = kafka_partitioner_of(rd_kafka_conf(handle)),
         .batch_events = kafka_number(rd_kafka_conf(handle), "batch.num.messages"),
         .batch_bytes = kafka_number(rd_kafka_conf(handle), "batch.size"),
-        .lingers_by_choice = kafka_number(rd_kafka_conf(handle), "linger.ms") != LINGER_MS,
+        .lingers_by_choice = kafka_number(rd_kafka_conf(handle), "linger.ms") != KAFKA_LINGER_MS,
     };
     if (reach_broker(producer, error))
         return producer;
@@ -95,7 +94,7 @@ struct hurry {
 static void flush(struct job *job)
 {
     struct producer *producer = container_of(job, struct hurry, job)->producer;
-    rd_kafka_flush(producer->handle, LINGER_MS);
+    rd_kafka_flush(producer->handle, KAFKA_LINGER_MS);
     atomic_store(&producer->hurrying, false);
 }
 
@@ -116,7 +115,7 @@ void producer_hurry(struct producer *producer, struct core *core)
 void producer_destroy(struct producer *producer)
 {
     while (atomic_load(&producer->hurrying))
-        usleep(LINGER_MS * 1000);
+        usleep(KAFKA_LINGER_MS * 1000);
     /* Reports hold references that the destruction would wait for. */
     rd_kafka_purge(producer->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
     for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(producer->queue, 0));)

@@ -11,6 +11,9 @@ enum {
     EVENTS = RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR | RD_KAFKA_EVENT_LOG,
 };
 
+#define QUOTED(text) #text
+#define TEXT_OF(macro) QUOTED(macro)
+
 struct property {
     const char *name;
     const char *value;
@@ -30,7 +33,7 @@ static const struct property properties[] = {
     {"partitioner", "murmur2_random", NULL},
     {"sticky.partitioning.linger.ms", "0", NULL},
     /* Just long enough to hand over a wave, which gathered while the last was under way. */
-    {"linger.ms", "1", NULL},
+    {"linger.ms", TEXT_OF(KAFKA_LINGER_MS), NULL},
     {"socket.nagle.disable", "true", NULL},
     {"socket.keepalive.enable", "true", NULL},
     /* The topic's limit decides. Brokers hang up on requests above 100 MiB. */
@@ -96,6 +99,8 @@ static const char *broken_promise(const rd_kafka_conf_t *conf)
         return "events would be reordered";
     if (*value_of(conf, "transactional.id").text)
         return "baton does not commit Kafka transactions";
+    if (kafka_number(conf, "test.mock.num.brokers"))
+        return "events would go to a mock and be lost";
     if (kafka_number(conf, "max.in.flight") > 5)
         return "above 5, retries could reorder events";
     if (kafka_number(conf, "enabled_events") != EVENTS)

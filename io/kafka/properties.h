@@ -5,6 +5,7 @@
 
 #include "engine/sink.h"
 
+#define KAFKA_LINGER_MS 1
 struct kafka_options {
     struct setting *topic;
     struct setting *properties;

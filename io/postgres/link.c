@@ -1,3 +1,6 @@
+#include <errno.h>
+#include <fcntl.h>
+
 #include "engine/pipeline.h"
 #include "io/postgres/schema.h"
 #include "io/postgres/transport.h"
@@ -22,9 +25,24 @@ static void disconnect(struct link *link)
 
 static void give_up_connection(struct link *link)
 {
+    /* A query that the server refuses is a mistake to report at the start or in a drain. Later it
+     * is waited out, since someone may be in the middle of changing privileges. */
+    bool hopeless = link->failed && link->error.permanent &&
+                    (!link->has_answered || reader_config(link->reader)->drain);
     disconnect(link);
-    reconnect_failed(&link->reconnect, &link->error);
-    link->owner->interrupted(link);
+    if (hopeless) {
+        error_prefix(&link->error, "%s", link->reconnect.label);
+        reader_fail(link->reader, &link->error);
+    } else {
+        reconnect_failed(&link->reconnect, &link->error);
+    }
+    link->owner->disconnected(link);
+}
+
+void link_abort(struct link *link)
+{
+    disconnect(link);
+    reconnect_now(&link->reconnect);
 }
 
 void link_broke(struct link *link, const char *reason)
@@ -41,6 +59,7 @@ static void on_silence(struct timer *timer)
     error_set(&link->error, false, "no answer for %lld s", (long long)(link->patience_us / SECOND));
     /* The query may just be slow, as over a huge backlog on a cold disk, and must get through. */
     link->patience_us = MIN(link->patience_us * 2, HOUR);
+    link->patient_until_us = core_now_us(link->core) + 4 * link->patience_us;
     give_up_connection(link);
 }
 
@@ -115,7 +134,9 @@ void link_query_ended(struct link *link)
     bool wanted = !link->discarding;
     link->failed = link->claim_lost = false;
     link->awaiting_header = true;
-    link->patience_us = link->options->timeout_us;
+    link->has_answered = true;
+    if (core_now_us(link->core) > link->patient_until_us)
+        link->patience_us = link->options->timeout_us;
     if (--link->queries == 0) {
         link->discarding = false;
         timer_cancel(&link->silence);
@@ -129,7 +150,7 @@ void link_query_ended(struct link *link)
         log_warning(link->reconnect.log, "lost the lease: another relay took over, or the "
                                          "database restarted or failed over");
         link_discard(link);
-        link->owner->interrupted(link);
+        reader_rewind(link->reader);
     }
     if (link_is_idle(link))
         link->owner->ready(link);
@@ -148,10 +169,17 @@ static void discard(void *connection)
 static void on_connected(struct reconnect *reconnect, void *connection)
 {
     struct link *link = container_of(reconnect, struct link, reconnect);
+    int fd = fcntl(PQsocket(connection), F_DUPFD_CLOEXEC, 0);
+    if (fd < 0) {
+        error_set(&link->error, false, "%s; raise the limit on open files", strerror(errno));
+        PQfinish(connection);
+        reconnect_failed(reconnect, &link->error);
+        return;
+    }
     link->connection = connection;
     bool encrypted = PQsslInUse(connection) || PQgssEncInUse(connection);
     link->transport = encrypted ? &libpq_transport : &direct_transport;
-    link->transport->open(link);
+    link->transport->open(link, fd);
     link->owner->ready(link);
 }
 

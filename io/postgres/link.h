@@ -2,7 +2,7 @@
  *
  * Results arrive as the rows of a binary COPY, the cheapest form for the server to send. Queries
  * may be sent ahead, and are answered in order. Any error ends the connection, except the loss of a
- * claim. */
+ * claim, which rewinds the reader. */
 #pragma once
 
 #include "io/postgres/session.h"
@@ -18,8 +18,8 @@ struct link_owner {
     bool (*row)(struct link *link, struct slice row);
     /* The oldest query has committed. */
     void (*finished)(struct link *link);
-    /* The connection or the claim is lost, along with all queries. */
-    void (*interrupted)(struct link *link);
+    /* The connection is lost, along with all queries. */
+    void (*disconnected)(struct link *link);
 };
 
 struct link {
@@ -38,7 +38,9 @@ struct link {
     bool failed; /* the query has, with `error` */
     bool claim_lost;
     struct error error;
+    bool has_answered;
     int64_t patience_us;
+    int64_t patient_until_us;
     struct timer silence;
     struct task resume_task;
 
@@ -62,6 +64,8 @@ void link_query(struct link *link, const char *sql, const char *const *values);
 void link_resume(struct link *link);
 /* The owner hears no more of the queries that it has sent. */
 void link_discard(struct link *link);
+/* Ends them by connecting afresh, which is quicker if much is left to read. */
+void link_abort(struct link *link);
 /* Harmless on a zeroed link. */
 void link_close(struct link *link);
 

@@ -27,7 +27,7 @@ static bool has_at_in_path(const char *url)
 {
     const char *authority = strstr(url, "://");
     const char *path = authority ? strchr(authority + 3, '/') : NULL;
-    return path && path[strcspn(path, "@=")] == '@';
+    return path && path[strcspn(path, "@?")] == '@';
 }
 
 char *session_label(const char *url, struct error *error)
@@ -43,10 +43,12 @@ char *session_label(const char *url, struct error *error)
     const char *port = parsed_value(parsed, "port");
     const char *database = parsed_value(parsed, "dbname");
     char *label = NULL;
-    /* A raw @ or / in a password moves a piece of it into these, which messages show. */
+    /* A raw @ or / in a password, or & for ?, moves a piece of it into these, which messages show.
+     */
     if (port[strspn(port, "0123456789,")] || (*host && strchr(host + 1, '@')) ||
-        has_at_in_path(url))
-        describe_bad_url("bad host or port", error);
+        has_at_in_path(url) || strchr(host, '=') || strcasestr(database, "password=") ||
+        strcasestr(parsed_value(parsed, "user"), "password="))
+        describe_bad_url("bad host, port or database", error);
     else
         label = text_format("postgres://%s%s%s/%s", host, *port ? ":" : "", port, database);
     PQconninfoFree(parsed);
@@ -129,9 +131,9 @@ void session_describe(const char *sqlstate, const char *message, const char *hin
     sqlstate = sqlstate ? sqlstate : "";
     if (strcmp(sqlstate, "42501") == 0)
         hint = "grant the privileges that docs/outbox.md lists";
-    /* Access rules and missing objects, missing schemas, and baton's own. */
-    bool permanent = strncmp(sqlstate, "42", 2) == 0 || strncmp(sqlstate, "3F", 2) == 0 ||
-                     strncmp(sqlstate, "BT", 2) == 0;
+    /* Access rules and missing objects, bad data, missing schemas, and baton's own. */
+    bool permanent = strncmp(sqlstate, "42", 2) == 0 || strncmp(sqlstate, "22", 2) == 0 ||
+                     strncmp(sqlstate, "3F", 2) == 0 || strncmp(sqlstate, "BT", 2) == 0;
     error_set(error, permanent, "%s%s%s", message ? message : "the query failed", hint ? "; " : "",
               hint ? hint : "");
 }

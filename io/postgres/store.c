@@ -117,7 +117,8 @@ static void on_ready(struct link *link)
     try_claim(store_of(link));
 }
 
-static void on_interrupted(struct link *link)
+/* The server may be another one now, or restored from a copy. */
+static void on_disconnected(struct link *link)
 {
     reader_rewind(link->reader);
 }
@@ -131,7 +132,7 @@ static const struct link_owner link_owner = {
     .ready = on_ready,
     .row = on_row,
     .finished = on_finished,
-    .interrupted = on_interrupted,
+    .disconnected = on_disconnected,
 };
 
 static void *store_open(struct reader *reader)

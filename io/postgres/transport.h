@@ -4,7 +4,8 @@
 #include "io/postgres/link.h"
 
 struct transport {
-    void (*open)(struct link *link);
+    /* Takes over a copy of the socket. libpq closes its own on any failure, even during a wait. */
+    void (*open)(struct link *link, int fd);
     void (*send)(struct link *link, const char *sql);
     /* Reports what has arrived, until the link pauses, and otherwise waits for more. */
     void (*pump)(struct link *link);

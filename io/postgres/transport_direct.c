@@ -1,6 +1,4 @@
 /* libpq cannot be fed bytes, so after its login this speaks the simple query protocol itself. */
-#include <fcntl.h>
-
 #include "base/bytes.h"
 #include "io/postgres/transport.h"
 
@@ -71,11 +69,10 @@ static void on_failed(struct stream *stream, const char *reason)
     link_broke(container_of(stream, struct link, stream), reason);
 }
 
-static void direct_open(struct link *link)
+static void direct_open(struct link *link, int fd)
 {
     link->stream.received = on_received;
     link->stream.failed = on_failed;
-    int fd = fcntl(PQsocket(link->connection), F_DUPFD_CLOEXEC, 0);
     stream_open(&link->stream, link->core, (struct socket){.fd = fd});
     stream_receive(&link->stream);
 }

@@ -1,5 +1,4 @@
 /* For encrypted connections: the reactor waits for the socket, and libpq reads it. */
-#include <fcntl.h>
 #include <openssl/ssl.h>
 #include <unistd.h>
 
@@ -124,11 +123,10 @@ static void on_writable(struct io *io, int result)
         await(link, io, IO_WRITABLE);
 }
 
-static void libpq_open(struct link *link)
+static void libpq_open(struct link *link, int fd)
 {
     PQsetnonblocking(link->connection, true);
-    /* libpq closes its own descriptor on any failure, even while the reactor waits on it. */
-    link->fd = fcntl(PQsocket(link->connection), F_DUPFD_CLOEXEC, 0);
+    link->fd = fd;
     link->readable.done = on_readable;
     link->writable.done = on_writable;
     await(link, &link->readable, IO_READABLE);

@@ -276,11 +276,14 @@ static void discard_queries(struct window *window)
     link_discard(&window->link);
 }
 
-/* The rest of the page is read and thrown away, and a smaller one asked for when there is room. */
+/* A smaller page is asked for when there is room. */
 static void cut_page_short(struct timer *timer)
 {
     struct window *window = container_of(timer, struct window, page_timer);
+    if (!window->link.paused)
+        return;
     reader_mark(window->reader);
+    link_abort(&window->link);
     discard_queries(window);
 }
 
@@ -299,9 +302,11 @@ static void on_ready(struct link *link)
     proceed(window_of(link));
 }
 
-static void on_interrupted(struct link *link)
+/* The position in memory stays good for as long as the claim does, which each page checks. */
+static void on_disconnected(struct link *link)
 {
-    reader_rewind(link->reader);
+    struct window *window = window_of(link);
+    discard_queries(window);
 }
 
 static void on_poll_due(struct timer *timer)
@@ -313,7 +318,7 @@ static const struct link_owner link_owner = {
     .ready = on_ready,
     .row = on_row,
     .finished = on_finished,
-    .interrupted = on_interrupted,
+    .disconnected = on_disconnected,
 };
 
 void *window_open(struct reader *reader)
@@ -339,8 +344,11 @@ void window_start(void *source, const struct claim *claim)
     window->token = text_copy(claim->token);
     window->started = true;
     /* Only now, so that a standby holds just its store's connection. */
-    if (!window->link.core)
+    if (!window->link.core) {
         link_open(&window->link, &link_owner, window->reader);
+        /* The store has proved the settings, so a refused login here is an outage. */
+        window->link.reconnect.has_worked = true;
+    }
     window_resume(window);
 }
 

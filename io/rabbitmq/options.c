@@ -5,7 +5,7 @@
 
 #define FIELD(name) offsetof(struct rabbitmq_options, name)
 
-static const char *const exchange_types[] = {"topic", "direct", "fanout", "headers"};
+#define EXCHANGE_TYPES "topic|direct|fanout|headers"
 
 const struct option_spec rabbitmq_options[] = {
     {.name = "exchange",
@@ -19,7 +19,7 @@ const struct option_spec rabbitmq_options[] = {
     {.name = "exchange_type",
      .kind = OPTION_CHOICE,
      .offset = FIELD(exchange_type),
-     .choices = "topic|direct|fanout|headers",
+     .choices = EXCHANGE_TYPES,
      .fallback = "topic",
      .help = "the type that the exchange is declared with"},
     {.name = "declare",
@@ -111,8 +111,8 @@ const char *rabbitmq_exchange_to_declare(const struct sink_config *config)
     return options->declare && name && *name && strncmp(name, "amq.", 4) != 0 ? name : NULL;
 }
 
-const char *rabbitmq_exchange_type(const struct sink_config *config)
+struct slice rabbitmq_exchange_type(const struct sink_config *config)
 {
     const struct rabbitmq_options *options = config->options;
-    return exchange_types[options->exchange_type];
+    return option_choice(EXCHANGE_TYPES, options->exchange_type);
 }

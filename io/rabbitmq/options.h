@@ -24,4 +24,4 @@ bool rabbitmq_configure(struct sink_config *config, struct error *error);
 
 /* The exchange that the sink must declare, or null. */
 const char *rabbitmq_exchange_to_declare(const struct sink_config *config);
-const char *rabbitmq_exchange_type(const struct sink_config *config);
+struct slice rabbitmq_exchange_type(const struct sink_config *config);

@@ -172,7 +172,7 @@ static void on_channel_open(struct rabbitmq *rabbitmq)
         connection_send(&rabbitmq->connection, AMQP_EXCHANGE_DECLARE_METHOD,
                         &(amqp_exchange_declare_t){
                             .exchange = amqp_cstring_bytes(exchange),
-                            .type = amqp_cstring_bytes(rabbitmq_exchange_type(config)),
+                            .type = bytes_of(rabbitmq_exchange_type(config)),
                             .durable = true,
                         });
     connection_send(&rabbitmq->connection, AMQP_CONFIRM_SELECT_METHOD, &(amqp_confirm_select_t){0});

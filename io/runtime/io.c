@@ -10,7 +10,7 @@
 
 void io_start(struct core *core, struct io *io, enum io_kind kind, int fd, void *data, size_t size)
 {
-    invariant(!io->pending);
+    invariant(!io->pending && fd >= 0);
     *io = (struct io){
         .done = io->done,
         .kind = kind,

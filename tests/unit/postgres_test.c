@@ -3,7 +3,7 @@
 #include "io/postgres/owner.h"
 #include "io/postgres/position.h"
 #include "io/postgres/row.h"
-#include "io/postgres/sql.h"
+#include "io/postgres/session.h"
 
 #define NULL_FIELD "\xff\xff\xff\xff"
 
@@ -89,6 +89,21 @@ TEST(names_and_values_stay_text_in_sql)
         assert_false(table_parse(&table, bad[i], &error));
 }
 
+TEST(a_mistyped_url_never_gives_a_label_with_its_password)
+{
+    const char *urls[] = {"postgres://me:/secret=@db/shop", "postgres://me:12/secret@db/shop",
+                          "postgres://me:x@secret@db/shop", "postgres://db/shop&password=secret",
+                          "postgres://db&password=secret",  "postgres://me:secret%zz@db/shop"};
+    struct error error;
+    for (size_t i = 0; i < count_of(urls); i++) {
+        assert_null(session_label(urls[i], &error));
+        assert_null(strstr(error.text, "secret"));
+    }
+    char *label = session_label("postgres://db:1/shop?user=me@corp&password=secret", &error);
+    assert_string_equal(label, "postgres://db:1/shop");
+    free(label);
+}
+
 TEST(only_an_ended_process_of_this_machine_counts_as_dead)
 {
     char *own = owner_name();
@@ -107,4 +122,5 @@ RUN_TESTS(cmocka_unit_test(a_row_becomes_an_event_that_owns_its_bytes),
           cmocka_unit_test(a_row_of_the_wrong_length_is_refused),
           cmocka_unit_test(positions_read_back_as_written),
           cmocka_unit_test(names_and_values_stay_text_in_sql),
+          cmocka_unit_test(a_mistyped_url_never_gives_a_label_with_its_password),
           cmocka_unit_test(only_an_ended_process_of_this_machine_counts_as_dead))

@@ -32,6 +32,9 @@ TEST(errors_name_the_cause_and_never_the_password)
         {"amqp://me:secret%00@host", "percent escape"},
         {"amqp://me:secret@", "host name"},
         {"amqp://me:secret@[::1", "IPv6"},
+        {"kafka://host/topic&sasl.password=secret", "start with ?"},
+        {"kafka://host&sasl.password=secret", "host name"},
+        {"kafka://host?a=b?sasl.password=secret", "second ?"},
     };
     for (size_t i = 0; i < count_of(cases); i++) {
         struct url url;
