@@ -25,9 +25,11 @@ usage() {
     exit 2
 }
 
-# Debian keeps initdb and postgres off PATH, in a directory per major version. Prints the newest.
+# Debian keeps initdb and postgres off PATH, in a directory per major version. Prints the newest,
+# unless BATON_POSTGRES_BIN names another.
 postgres_bin() {
     local server
-    server=$(compgen -G '/usr/lib/postgresql/*/bin/postgres' | sort -V | tail -n 1) || return
+    server=$(compgen -G "${BATON_POSTGRES_BIN:-/usr/lib/postgresql/*/bin}/postgres" |
+        sort -V | tail -n 1) || return
     echo "${server%/*}"
 }

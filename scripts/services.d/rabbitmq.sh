@@ -1,20 +1,13 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # Variables are shared with scripts/services.
-# RabbitMQ without plugins, with the administrator `baton`. It also listens for TLS on the port in
-# $dir/tls_port, with a certificate for `localhost` alone, signed by $dir/ca.pem.
+# RabbitMQ, with the administrator `baton`. It also listens for TLS on the port in $dir/tls_port,
+# with the files of scripts/certificates in $dir. A client certificate is optional there, but is
+# verified if given, and allows an EXTERNAL login under its common name.
+# BATON_RABBITMQ_BIN names a directory with another version's commands, and its Erlang's.
 
 service_ready_line='Server startup complete'
 
 # The commands on PATH are wrappers that insist on the system-wide instance and its user.
-bin=/usr/lib/rabbitmq/bin
-
-create_certificates() {
-    local new_key=(-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes)
-    openssl req -x509 "${new_key[@]}" -days 365 -subj '/CN=baton test CA' \
-        -addext keyUsage=critical,keyCertSign -keyout "$dir/ca.key" -out "$dir/ca.pem"
-    openssl req -x509 "${new_key[@]}" -days 365 -subj /CN=localhost \
-        -addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE \
-        -CA "$dir/ca.pem" -CAkey "$dir/ca.key" -keyout "$dir/server.key" -out "$dir/server.pem"
-}
+bin=${BATON_RABBITMQ_BIN:-/usr/lib/rabbitmq/bin}
 
 service_create() {
     local port password
@@ -22,15 +15,20 @@ service_create() {
     password=$(random_hex 12)
     reserve_port epmd_port >/dev/null
     reserve_port distribution_port >/dev/null
-    create_certificates
-    echo '[].' >"$dir/enabled_plugins"
+    "$root/scripts/certificates" "$dir"
+    echo '[rabbitmq_auth_mechanism_ssl].' >"$dir/enabled_plugins"
     cat >"$dir/rabbitmq.conf" <<END
 listeners.tcp.1 = 127.0.0.1:$port
 listeners.ssl.1 = 127.0.0.1:$(reserve_port tls_port)
 ssl_options.cacertfile = $dir/ca.pem
 ssl_options.certfile = $dir/server.pem
 ssl_options.keyfile = $dir/server.key
-ssl_options.verify = verify_none
+ssl_options.verify = verify_peer
+ssl_options.fail_if_no_peer_cert = false
+ssl_cert_login_from = common_name
+auth_mechanisms.1 = PLAIN
+auth_mechanisms.2 = AMQPLAIN
+auth_mechanisms.3 = EXTERNAL
 default_user = baton
 default_pass = $password
 END
@@ -42,7 +40,7 @@ export_environment() {
     ERL_EPMD_PORT=$(<"$dir/epmd_port")
     RABBITMQ_DIST_PORT=$(<"$dir/distribution_port")
     export ERL_EPMD_PORT RABBITMQ_DIST_PORT
-    export HOME=$dir LC_ALL=C.UTF-8 ERL_EPMD_ADDRESS=127.0.0.1
+    export PATH=$bin:$PATH HOME=$dir LC_ALL=C.UTF-8 ERL_EPMD_ADDRESS=127.0.0.1
     # ERL_AFLAGS also reaches rabbitmqctl and the short-lived nodes that the server spawns.
     export ERL_AFLAGS='-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}'
     export RABBITMQ_NODENAME=baton@localhost RABBITMQ_SCHEDULER_BUSY_WAIT_THRESHOLD=none
