@@ -22,5 +22,7 @@ void error_prefix(struct error *error, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(context, sizeof context, format, arguments);
     va_end(arguments);
+    bool misuse = error->misuse;
     error_set(error, error->permanent, "%s: %s", context, error->text);
+    error->misuse = misuse;
 }

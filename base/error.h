@@ -7,6 +7,8 @@
 struct error {
     /* Trying again cannot help until someone changes a setting or the server. */
     bool permanent;
+    /* The user asked for something that makes no sense. */
+    bool misuse;
     char text[768];
 };
 

@@ -45,10 +45,10 @@ void log_write(const struct log *log, const char *level, const char *format, ...
             log->subject ? log->subject : "", log->subject ? ": " : "", message);
 }
 
-bool log_limit_allows(struct log_limit *limit, int64_t now_us)
+bool log_limit_allows(struct log_limit *limit, int64_t now_us, int64_t interval_us)
 {
     if (now_us < limit->quiet_until_us)
         return false;
-    limit->quiet_until_us = now_us + 30 * SECOND;
+    limit->quiet_until_us = now_us + interval_us;
     return true;
 }

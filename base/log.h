@@ -1,8 +1,8 @@
 /* One line per message, on stderr, from any thread. Never pass a payload or a secret. */
 #pragma once
 
+#include "base/units.h"
 #include <stdbool.h>
-#include <stdint.h>
 
 struct log {
     /* What the lines are about, such as "pipeline orders". May be null. */
@@ -27,4 +27,6 @@ struct log_limit {
     int64_t quiet_until_us;
 };
 
-bool log_limit_allows(struct log_limit *limit, int64_t now_us);
+#define LOG_REPEAT_US (30 * SECOND)
+
+bool log_limit_allows(struct log_limit *limit, int64_t now_us, int64_t interval_us);

@@ -53,6 +53,14 @@ static bool parse_quantity(enum option_kind kind, const char *text, double *out)
     return false;
 }
 
+bool option_parse_duration(const char *text, int64_t *duration_us)
+{
+    double value;
+    bool ok = parse_quantity(OPTION_DURATION, text, &value) && value < 36500.0 * DAY;
+    *duration_us = ok ? (int64_t)value : 0;
+    return ok;
+}
+
 static bool read_quantity(const struct option_spec *option, const char *text, int64_t *out,
                           struct error *error)
 {
@@ -75,7 +83,7 @@ struct slice option_choice(const char *choices, int index)
     return (struct slice){choices, choices ? strcspn(choices, "|") : 0};
 }
 
-static int find_choice(const char *choices, const char *text)
+int option_find_choice(const char *choices, const char *text)
 {
     struct slice choice;
     for (int index = 0; (choice = option_choice(choices, index)).data; index++)
@@ -88,12 +96,12 @@ static bool read_value(const struct option_spec *option, const char *text, void 
                        struct error *error)
 {
     if (option->kind == OPTION_SWITCH) {
-        int index = find_choice("false|true|no|yes|off|on", text);
+        int index = option_find_choice("false|true|no|yes|off|on", text);
         *(bool *)field = index % 2 == 1;
         return index >= 0 || fail(error, "expected true or false");
     }
     if (option->kind == OPTION_CHOICE) {
-        *(int *)field = find_choice(option->choices, text);
+        *(int *)field = option_find_choice(option->choices, text);
         return *(int *)field >= 0 || fail(error, "expected %s", option->choices);
     }
     return read_quantity(option, text, field, error);

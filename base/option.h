@@ -40,3 +40,6 @@ bool option_check_known(const struct setting *map, const struct option_spec *con
 const struct option_spec *option_find(const struct option_spec *table, const char *name);
 /* Null past the last. */
 struct slice option_choice(const char *choices, int index);
+/* Returns -1 if the text is none of them. */
+int option_find_choice(const char *choices, const char *text);
+bool option_parse_duration(const char *text, int64_t *duration_us);

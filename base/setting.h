@@ -39,6 +39,7 @@ struct setting *setting_find(const struct setting *map, const char *name);
          (item) = (list)->kind == SETTING_LIST ? (item)->next : NULL)
 
 /* Blames the setting for an error that is already described. Returns false. */
-#define setting_blame(setting, error) fail_within(error, "%s", (setting)->origin)
+#define setting_blame(setting, error)                                                              \
+    ((error)->misuse = true, fail_within(error, "%s", (setting)->origin))
 #define setting_fail(setting, error, ...)                                                          \
     (error_set(error, true, __VA_ARGS__), setting_blame(setting, error))

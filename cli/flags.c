@@ -2,7 +2,10 @@
 
 #include "lib/yaml_settings.h"
 
+#define TEMPLATE_SUFFIX "-template"
+
 enum scope {
+    SCOPE_COMMAND,
     SCOPE_PIPELINE,
     SCOPE_SINK,
     SCOPE_PROCESS,
@@ -27,9 +30,11 @@ struct parser {
     const char *a_setting; /* any that a flag has set */
 };
 
-static size_t list_tables(struct table *tables)
+static size_t list_tables(const struct command *command, struct table *tables)
 {
     size_t count = 0;
+    if (command->options)
+        tables[count++] = (struct table){command->options, SCOPE_COMMAND, NULL};
     tables[count++] = (struct table){pipeline_options, SCOPE_PIPELINE, "Pipeline"};
     for (const struct source_type *const *type = source_types; *type; type++)
         tables[count++] = (struct table){(*type)->options, SCOPE_PIPELINE, (*type)->url_form};
@@ -41,40 +46,61 @@ static size_t list_tables(struct table *tables)
 }
 
 /* An option without help is only for files. */
-static bool is_flag(const struct command *command, const struct option_spec *option)
+static bool is_flag(const struct command *command, const struct table *table,
+                    const struct option_spec *option)
 {
     if (!option || !option->help)
         return false;
     for (const char *const *name = command->settings; name && *name; name++)
         if (strcmp(*name, option->name) == 0)
             return true;
-    return !command->settings;
+    return !command->settings || table->scope == SCOPE_COMMAND;
 }
 
-static const struct table *find_table(const struct command *command, const struct table *tables,
-                                      size_t count, const char *name)
+/* Where a command has a --key or --topic of its own, the sink's are still there with a suffix. */
+static bool names(const char *flag, const struct table *table, const struct option_spec *option)
 {
-    for (size_t i = 0; i < count; i++)
-        if (is_flag(command, option_find(tables[i].options, name)))
-            return &tables[i];
+    char *long_form = text_format("%s" TEMPLATE_SUFFIX, option->name);
+    bool same = setting_name_equal(flag, option->name) ||
+                (table->scope == SCOPE_SINK && setting_name_equal(flag, long_form));
+    free(long_form);
+    return same;
+}
+
+static const struct option_spec *find_flag(const struct command *command, const char *name,
+                                           enum scope *scope)
+{
+    struct table tables[TABLES_MAX];
+    size_t count = list_tables(command, tables);
+    for (const struct table *table = tables; table < tables + count; table++) {
+        *scope = table->scope;
+        for (const struct option_spec *option = table->options; option->name; option++)
+            if (is_flag(command, table, option) && names(name, table, option))
+                return option;
+    }
     return NULL;
 }
 
-static bool set(struct parser *parser, enum scope scope, const char *flag, const char *value,
-                struct error *error)
+static bool set(struct parser *parser, enum scope scope, const char *name, const char *flag,
+                const char *value, struct error *error)
 {
-    const char *name = flag + 2;
     /* --to is the URL of the one sink that the other sink flags describe. */
-    if (setting_name_equal(name, "to")) {
+    if (strcmp(name, "to") == 0) {
         scope = SCOPE_SINK;
         name = "url";
     }
     if (setting_find(parser->maps[scope], name))
-        return fail(error, "%s is given twice; for several sinks or pipelines, use a file with -c",
-                    flag);
+        return fail(
+            error, "%s is given twice%s", flag,
+            scope == SCOPE_COMMAND ? "" : "; for several sinks or pipelines, use a file with -c");
     struct setting *setting = setting_add(parser->maps[scope], SETTING_VALUE, name, flag);
-    parser->a_setting = setting->origin;
-    return setting_assign(setting, value, error);
+    if (scope != SCOPE_COMMAND) {
+        parser->a_setting = setting->origin;
+        return setting_assign(setting, value, error);
+    }
+    /* A key to look for is data, even if it looks like a reference. */
+    setting->value = text_copy(value);
+    return true;
 }
 
 /* Takes its value from after an = sign, or else from the next argument. */
@@ -83,22 +109,21 @@ static bool read_flag(struct parser *parser, const char *flag, const char *value
 {
     const struct command *command = parser->command;
     const char *name = strncmp(flag, "--", 2) == 0 ? flag + 2 : "";
-    if (command->switch_name && strcmp(name, command->switch_name) == 0) {
-        parser->invocation->switched = true;
-        return !value || fail(error, "%s takes no value", flag);
-    }
-    struct table tables[TABLES_MAX];
-    const struct table *table = find_table(command, tables, list_tables(tables), name);
-    bool names_file = strcmp(flag, "-c") == 0 || strcmp(name, "config") == 0;
-    if (!table && !names_file)
+    enum scope scope = SCOPE_COMMAND;
+    const struct option_spec *option = find_flag(command, name, &scope);
+    if (!option && strcmp(flag, "-c") != 0 && strcmp(name, "config") != 0)
         return fail(error, "unknown flag %.*s; see `baton %s --help`", (int)strcspn(flag, ": "),
                     flag, command->name);
-    if (!value && **rest && strncmp(**rest, "--", 2) != 0)
+    bool is_switch = option && option->kind == OPTION_SWITCH;
+    if (is_switch && scope == SCOPE_COMMAND)
+        return value ? fail(error, "%s takes no value", flag)
+                     : set(parser, scope, option->name, flag, "true", error);
+    if (!value && **rest && strncmp(**rest, is_switch ? "-" : "--", is_switch ? 1 : 2) != 0)
         value = *(*rest)++;
-    if (!value)
+    if (!value && !is_switch)
         return fail(error, "%s needs a value; see `baton %s --help`", flag, command->name);
-    if (table)
-        return set(parser, table->scope, flag, value, error);
+    if (option)
+        return set(parser, scope, option->name, flag, value ? value : "true", error);
     if (parser->file)
         return fail(error, "%s is given twice; list all pipelines in one file", flag);
     parser->file = value;
@@ -108,14 +133,15 @@ static bool read_flag(struct parser *parser, const char *flag, const char *value
 static bool read_arguments(struct parser *parser, char **rest, struct error *error)
 {
     const struct command *command = parser->command;
+    size_t operand_count = 0;
     while (*rest) {
         const char *argument = *rest++;
         if (*argument != '-') {
             /* It is not shown, since it may be a URL with a password. */
-            if (!command->operand_name || parser->invocation->operand)
+            if (operand_count == command->operands_max)
                 return fail(error, "an argument has no flag before it; see `baton %s --help`",
                             command->name);
-            parser->invocation->operand = argument;
+            parser->invocation->operands[operand_count++] = argument;
             continue;
         }
         const char *equals = strchrnul(argument, '=');
@@ -125,7 +151,7 @@ static bool read_arguments(struct parser *parser, char **rest, struct error *err
         if (!ok)
             return false;
     }
-    if (command->operand_name && !parser->invocation->operand)
+    if (command->operand_name && operand_count == 0)
         return fail(error, "%s is missing; see `baton %s --help`", command->operand_name,
                     command->name);
     if (parser->file && parser->a_setting)
@@ -151,14 +177,23 @@ bool flags_read(const struct command *command, char **arguments, struct invocati
     struct parser parser = {
         .command = command,
         .invocation = invocation,
-        .maps = {[SCOPE_PIPELINE] = pipeline,
+        .maps = {[SCOPE_COMMAND] = setting_add(NULL, SETTING_MAP, NULL, "flags"),
+                 [SCOPE_PIPELINE] = pipeline,
                  [SCOPE_SINK] = setting_add(pipeline, SETTING_MAP, "to", "--to"),
                  [SCOPE_PROCESS] = root},
     };
-    *invocation = (struct invocation){.config.root = root};
-    if (!read_arguments(&parser, arguments, error))
+    *invocation = (struct invocation){
+        .config.root = root,
+        .own_flags = parser.maps[SCOPE_COMMAND],
+        .options = allocate(command->options_size),
+    };
+    if (!read_arguments(&parser, arguments, error) ||
+        (command->options &&
+         !option_read(command->options, invocation->own_flags, invocation->options, error)))
         return false;
-    enum config_need need = invocation->switched ? command->need_when_switched : command->need;
+    bool offline =
+        command->offline_switch && setting_find(invocation->own_flags, command->offline_switch);
+    enum config_need need = command->need - offline;
     if (!parser.file)
         return check_required(&parser, need, error) &&
                config_read(&invocation->config, root, need, error);
@@ -182,25 +217,36 @@ static void print_flag(const char *name, const char *value, const char *help, co
 static const char *value_name(const struct option_spec *option)
 {
     static const char *const names[] = {
-        [OPTION_TEXT] = "TEXT", [OPTION_TREE] = "TEXT",         [OPTION_SWITCH] = "true|false",
+        [OPTION_TEXT] = "TEXT", [OPTION_TREE] = "TEXT",         [OPTION_SWITCH] = "[true|false]",
         [OPTION_COUNT] = "N",   [OPTION_DURATION] = "DURATION", [OPTION_SIZE] = "SIZE",
     };
     return option->choices ? option->choices : names[option->kind];
+}
+
+static void print_option(const struct command *command, const struct table *table,
+                         const struct option_spec *option, FILE *out)
+{
+    bool own = table->scope == SCOPE_COMMAND;
+    bool shadowed = !own && command->options && option_find(command->options, option->name);
+    if (shadowed && table->scope != SCOPE_SINK)
+        return;
+    char *name = text_format("%s%s", option->name, shadowed ? TEMPLATE_SUFFIX : "");
+    print_flag(name, own && option->kind == OPTION_SWITCH ? "" : value_name(option), option->help,
+               option->fallback, out);
+    free(name);
 }
 
 void flags_print_help(const struct command *command, FILE *out)
 {
     fprintf(out, "%s\n\nUsage:\n%s\n\n", command->summary, command->usage);
     print_flag("config", "FILE, -c FILE", "read all settings from a YAML file", NULL, out);
-    if (command->switch_name)
-        print_flag(command->switch_name, "", command->switch_help, NULL, out);
     struct table tables[TABLES_MAX];
-    size_t count = list_tables(tables);
+    size_t count = list_tables(command, tables);
     for (const struct table *table = tables; table < tables + count; table++) {
-        if (!command->settings)
+        if (!command->settings && table->heading)
             fprintf(out, "\n%s\n", table->heading);
         for (const struct option_spec *option = table->options; option->name; option++)
-            if (is_flag(command, option))
-                print_flag(option->name, value_name(option), option->help, option->fallback, out);
+            if (is_flag(command, table, option))
+                print_option(command, table, option, out);
     }
 }

@@ -3,13 +3,8 @@
 
 #include "cli/flags.h"
 
-static const struct command *const commands[] = {&init_command, &run_command, &forget_command};
-
-enum exit_code command_fail(enum exit_code code, const struct error *error)
-{
-    log_error(&(struct log){0}, "%s", error->text);
-    return code;
-}
+static const struct command *const commands[] = {&init_command, &run_command, &replay_command,
+                                                 &parked_command, &forget_command};
 
 static void print_help(FILE *out)
 {
@@ -39,8 +34,10 @@ static enum exit_code invoke(const struct command *command, char **arguments)
     struct error error;
     enum exit_code code = flags_read(command, arguments, &invocation, &error)
                               ? command->run(&invocation)
-                              : command_fail(EXIT_USAGE, &error);
+                              : command_misuse(error.text);
     config_free(&invocation.config);
+    setting_free(invocation.own_flags);
+    free(invocation.options);
     return code;
 }
 
@@ -61,7 +58,7 @@ static enum exit_code dispatch(char **arguments)
     struct error error;
     error_set(&error, true, "unknown command %.*s; see `baton --help`", (int)strcspn(name, ":="),
               name);
-    return command_fail(EXIT_USAGE, &error);
+    return command_misuse(error.text);
 }
 
 int main(int count, char **arguments)
@@ -73,5 +70,5 @@ int main(int count, char **arguments)
         return code;
     struct error error;
     error_set(&error, true, "cannot write to stdout: %s", strerror(errno));
-    return command_fail(EXIT_FAILED, &error);
+    return command_fail(&error);
 }

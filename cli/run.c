@@ -1,93 +1,16 @@
-#include <poll.h>
-#include <signal.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
+#include "cli/supervise.h"
 
-#include "cli/command.h"
-#include "cli/progress.h"
-#include "lib/relay.h"
-
-enum {
-    PROGRESS_INTERVAL_MS = 200,
+static const struct option_spec options[] = {
+    {.name = "drain",
+     .kind = OPTION_SWITCH,
+     .help = "exit once all that was committed at the start is delivered or parked"},
+    {0},
 };
-
-/* Blocked before any thread starts, so that all inherit the mask and only this one hears. */
-static int watch_signals(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    int fd = signalfd(-1, &signals, SFD_CLOEXEC);
-    invariant(fd >= 0);
-    return fd;
-}
-
-static void await_end(struct relay *relay, int signal_fd, const struct config *config, bool show)
-{
-    struct progress progress = {0};
-    struct pollfd watched[] = {{relay_finished_fd(relay), POLLIN, 0}, {signal_fd, POLLIN, 0}};
-    /* The pipelines keep the deadline themselves. This is for a thread stuck in the kernel. */
-    int last_resort_ms = (int)((config->stop_timeout_us + SECOND) / MILLISECOND);
-    for (bool stopping = false; !watched[0].revents;) {
-        int ready = poll(watched, count_of(watched),
-                         stopping ? last_resort_ms
-                         : show   ? PROGRESS_INTERVAL_MS
-                                  : -1);
-        struct signalfd_siginfo signal = {0};
-        if (ready > 0 && watched[1].revents)
-            invariant(read(signal_fd, &signal, sizeof signal) > 0);
-        /* Supervisors often send SIGTERM twice, to a process and to its group. */
-        if (stopping && (ready == 0 || signal.ssi_signo == SIGINT)) {
-            log_error(&(struct log){0},
-                      "ending without a last save; the next start repeats some events");
-            _exit(EXIT_FAILED);
-        }
-        if (signal.ssi_signo && !stopping) {
-            stopping = true;
-            log_info(&(struct log){0}, "stopping");
-            relay_stop(relay);
-        }
-        if (show && ready == 0)
-            progress_show(&progress, relay_status(relay));
-    }
-    if (show)
-        progress_erase();
-}
-
-static bool writes_to_terminal(const struct config *config)
-{
-    for (size_t i = 0; i < config->pipeline_count; i++)
-        for (size_t j = 0; j < config->pipelines[i].sink_count; j++)
-            if (strcmp(config->pipelines[i].sinks[j].label, "stdout") == 0)
-                return isatty(STDOUT_FILENO);
-    return false;
-}
 
 static enum exit_code run(struct invocation *invocation)
 {
-    struct config *config = &invocation->config;
-    bool drain = invocation->switched;
-    for (size_t i = 0; i < config->pipeline_count; i++)
-        config->pipelines[i].drain = drain;
-
-    int signal_fd = watch_signals();
-    struct error error;
-    struct relay *relay = relay_start(config, &error);
-    if (!relay)
-        return command_fail(EXIT_FAILED, &error);
-    await_end(relay, signal_fd, config,
-              drain && isatty(STDERR_FILENO) && !writes_to_terminal(config));
-
-    /* A script must not take an interrupted drain for a finished one. */
-    enum pipeline_result result = relay_status(relay).result;
-    enum exit_code code =
-        result == (drain ? PIPELINE_DRAINED : PIPELINE_STOPPED) ? EXIT_DONE : EXIT_FAILED;
-    /* Libraries' exit handlers must not run under a call that is still stuck in them. */
-    if (!relay_free(relay))
-        _exit(code);
-    return code;
+    const bool *drain = invocation->options;
+    return supervise(&invocation->config, *drain);
 }
 
 const struct command run_command = {
@@ -95,9 +18,8 @@ const struct command run_command = {
     .summary = "Relay events until stopped.",
     .usage = "  baton run --from postgres://app@localhost/shop --to kafka://localhost:9092\n"
              "  baton run -c baton.yaml",
-    .switch_name = "drain",
-    .switch_help = "exit once all that was committed at the start is delivered",
+    .options = options,
+    .options_size = sizeof(bool),
     .need = CONFIG_NEEDS_SINKS,
-    .need_when_switched = CONFIG_NEEDS_SINKS,
     .run = run,
 };

@@ -64,6 +64,7 @@ void batch_release(struct batch_pool *pool, struct batch *batch)
     clear_arenas(pool, batch);
     batch->used = 0;
     batch->blocked = false;
+    batch->round = 0;
     batch->next_free = pool->free;
     pool->free = batch;
     pool->bytes_kept += batch->capacity;

@@ -23,6 +23,7 @@ struct batch {
     char *data;
 
     alignas(CACHE_LINE_BYTES) uint32_t epoch;
+    uint32_t round;        /* of retrying parked events; 0 for live ones */
     struct arena arenas[]; /* one for each stage, for what it derives from the events */
 };
 

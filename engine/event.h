@@ -23,9 +23,11 @@ struct header {
 enum outcome {
     OUTCOME_PENDING,
     OUTCOME_STORED,   /* the broker acknowledged it */
+    OUTCOME_DROPPED,  /* the user has asked that such events be given up */
     OUTCOME_REJECTED, /* it cannot be sent as it is; see its reason */
-    OUTCOME_HELD,     /* not sent, because an earlier event of its key was not */
-    OUTCOME_STALE,    /* not sent, because its source has rewound and will read it again */
+    OUTCOME_HELD,     /* not sent, because an earlier event of its key was rejected */
+    OUTCOME_UNSENT,   /* its source has rewound or its pipeline is ending; it will be read again */
+    OUTCOME_PARKED,   /* not for sending: it stands for a parked event, whose key must be held */
 };
 
 struct chain {
@@ -65,7 +67,11 @@ struct event {
     /* From the codec worker, if the sink has an encoder. */
     struct slice encoded;
 
-    uint64_t sequence;  /* the key gate's */
+    uint64_t sequence; /* the key gate's */
+    /* The writer's, between attempts. */
+    int64_t due_us;
+    uint32_t rejections;
+    uint32_t deferrals;
     const char *reason; /* for a rejection; it lives in the batch */
 };
 

@@ -1,5 +1,7 @@
 #include "engine/gate.h"
 
+#include "engine/route.h"
+
 static struct chain merge(struct chain a, struct chain b)
 {
     struct chain merged = {0};
@@ -21,9 +23,25 @@ static struct chain sort(struct chain events)
     return merge(sort(halves[0]), sort(halves[1]));
 }
 
-static bool takes_turns(const struct gate *gate, const struct event *event)
+/* An exclusive gate goes by the key alone, which also keeps a key in order across routing keys. */
+static uint64_t lane_of(const struct gate *gate, const struct event *event)
 {
-    return gate->exclusive && event->routed_key.data;
+    return gate->exclusive ? event->key_hash : route_order_hash(event);
+}
+
+/* Returns false, and keeps the event, if it must wait for another. */
+static bool take_turn(struct gate *gate, struct event *event)
+{
+    if (!event->routed_key.data || (!gate->exclusive && gate->current.count == 0))
+        return true;
+    uint64_t lane = lane_of(gate, event);
+    struct event *current = map_get(&gate->current, lane);
+    if (!current && gate->exclusive)
+        map_put(&gate->current, lane, event);
+    if (!current || current == event)
+        return true;
+    chain_push(&current->followers, event);
+    return false;
 }
 
 void gate_enter(struct gate *gate, struct chain events)
@@ -37,22 +55,16 @@ struct event *gate_pass(struct gate *gate)
         gate->again = sort(gate->again);
         gate->again_unsorted = false;
     }
-    if (gate->again.first) {
-        event_prefetch(gate->again.first->next);
-        return chain_pop(&gate->again);
+    for (struct event *event; (event = chain_pop(&gate->again));) {
+        event_prefetch(gate->again.first);
+        if (gate->exclusive || take_turn(gate, event))
+            return event;
     }
-
     for (struct event *event; (event = chain_pop(&gate->fresh));) {
         event_prefetch(gate->fresh.first);
         event->sequence = gate->entered++;
-        if (!takes_turns(gate, event))
+        if (take_turn(gate, event))
             return event;
-        struct event *current = map_get(&gate->passing, event->key_hash);
-        if (!current) {
-            map_put(&gate->passing, event->key_hash, event);
-            return event;
-        }
-        chain_push(&current->followers, event);
     }
     return NULL;
 }
@@ -65,28 +77,37 @@ void gate_put_back(struct gate *gate, struct event *event)
     chain_push(&gate->again, event);
 }
 
-void gate_leave(struct gate *gate, struct event *event)
+bool gate_block(struct gate *gate, struct event *event)
 {
-    if (!takes_turns(gate, event))
-        return;
-    struct event *next = chain_pop(&event->followers);
-    if (!next) {
-        map_remove(&gate->passing, event->key_hash);
-        return;
-    }
-    next->followers = event->followers;
-    map_put(&gate->passing, event->key_hash, next);
-    chain_push(&gate->again, next);
+    if (!event->routed_key.data)
+        return true;
+    uint64_t lane = lane_of(gate, event);
+    struct event *current = map_get(&gate->current, lane);
+    if (!current)
+        map_put(&gate->current, lane, event);
+    return !current || current == event;
 }
 
-void gate_hold(struct gate *gate, const struct event *event)
+void gate_leave(struct gate *gate, struct event *event)
 {
-    if (event->routed_key.data)
-        map_put(&gate->held, event->key_hash, gate);
+    if (gate->current.count == 0 || !event->routed_key.data)
+        return;
+    uint64_t lane = lane_of(gate, event);
+    if (!gate->exclusive && map_get(&gate->current, lane) != event)
+        return;
+    if (gate->exclusive && event->followers.first) {
+        struct event *next = chain_pop(&event->followers);
+        next->followers = event->followers;
+        map_put(&gate->current, lane, next);
+        gate_put_back(gate, next);
+        return;
+    }
+    map_remove(&gate->current, lane);
+    for (struct event *follower; (follower = chain_pop(&event->followers));)
+        gate_put_back(gate, follower);
 }
 
 void gate_free(struct gate *gate)
 {
-    map_free(&gate->passing);
-    map_free(&gate->held);
+    map_free(&gate->current);
 }

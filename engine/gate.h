@@ -1,5 +1,5 @@
 /* The key gate decides which event a sink may send next, so that each key stays in order through
- * retries and rejections.
+ * retries.
  *
  * Events enter in source order, pass to the sink, and then either leave or come back. An exclusive
  * gate lets one event of a key pass at a time, for brokers that can refuse one message and take the
@@ -19,8 +19,7 @@ struct gate {
     struct chain fresh;
     struct chain again; /* older than all fresh events */
     bool again_unsorted;
-    struct map passing; /* exclusive only: each key's current event, which keeps its followers */
-    struct map held;
+    struct map current; /* the events that others of their key wait for, as their followers */
 };
 
 void gate_enter(struct gate *gate, struct chain events);
@@ -31,13 +30,9 @@ void gate_put_back(struct gate *gate, struct event *event);
 /* The event passed and is finished, for better or worse. */
 void gate_leave(struct gate *gate, struct event *event);
 
-/* No more events of this one's key may be sent. They still pass, for the caller to turn away. */
-void gate_hold(struct gate *gate, const struct event *event);
-
-static inline bool gate_holds(const struct gate *gate, const struct event *event)
-{
-    return gate->held.count && event->routed_key.data && map_get(&gate->held, event->key_hash);
-}
+/* The event passed, and later ones of its key must wait until it leaves. Returns false if another
+ * has that place already: then this one must be put back. */
+bool gate_block(struct gate *gate, struct event *event);
 
 static inline bool gate_has_events(const struct gate *gate)
 {

@@ -1,9 +1,9 @@
 /* When a pipeline claims its lease, reads, saves, rewinds and ends. It all runs on the reader's
  * core.
  *
- *     CLAIMING ─▶ AWAITING_SINKS ─▶ READING ─▶ FLUSHING ─▶ RELEASING ─▶ CLOSED
- *         ▲              │             │           │ (only while draining)
- *         └──────────────┴─── rewind ──┴───────────┘
+ *     CLAIMING ─▶ AWAITING_SINKS ─▶ LOADING ─▶ READING ─▶ FLUSHING ─▶ RELEASING ─▶ CLOSED
+ *         ▲                                                   │
+ *         └──────────── a rewind, unless it is stopping ──────┘
  */
 #include <inttypes.h>
 
@@ -31,6 +31,7 @@ static void close_soon(struct reader *reader)
     reader->state = READER_CLOSED;
     timer_cancel(&reader->save_timer);
     timer_cancel(&reader->deadline);
+    timer_cancel(&reader->parking.timer);
     core_post(reader->stage.core, &reader->close_task);
 }
 
@@ -42,8 +43,8 @@ static void save(struct reader *reader)
     reader->saving = true;
     reader->unsaved = false;
     reader->release_sent = reader->state == READER_RELEASING;
-    reader->config->source.type->store->save(reader->store, reader->ledger.safe_position,
-                                             reader->release_sent);
+    reader->config->source.store->save(reader->store, reader->ledger.safe_position,
+                                       reader->release_sent);
 }
 
 /* Saving also renews the lease, so it goes on, slowly, when nothing settles. */
@@ -84,8 +85,7 @@ static void flush(struct reader *reader)
 {
     halt_source(reader);
     reader->state = READER_FLUSHING;
-    if (reader->in_flight == 0)
-        release(reader);
+    lifecycle_progress(reader, false);
 }
 
 /* A fifth of the stop timeout is kept for the last save. */
@@ -144,15 +144,16 @@ static void stop(struct task *task)
     end_with(container_of(task, struct reader, stop_task), PIPELINE_STOPPED);
 }
 
-void lifecycle_events_returned(struct reader *reader)
+void lifecycle_progress(struct reader *reader, bool settled_some)
 {
     if (!holds_lease(reader) || reader->state == READER_RELEASING)
         return;
-    reader->unsaved = true;
+    reader->unsaved |= settled_some;
     schedule_save(reader);
+    parking_proceed(reader);
     if (reader->state == READER_READING)
         reader->config->source.type->resume(reader->source);
-    else if (reader->state == READER_FLUSHING && reader->in_flight == 0)
+    else if (reader->state == READER_FLUSHING && reader->in_flight == 0 && !parking_is_busy(reader))
         release(reader);
 }
 
@@ -164,6 +165,7 @@ void reader_rewind(struct reader *reader)
     atomic_fetch_add(&reader->pipeline->epoch, 1);
     /* Blocked batches are freed with the pool: a pipeline that has any is ending. */
     ledger_clear(&reader->ledger);
+    parking_rewind(reader);
     if (reader->result != PIPELINE_RUNNING) {
         close_soon(reader);
         return;
@@ -171,7 +173,16 @@ void reader_rewind(struct reader *reader)
     reader->state = READER_CLAIMING;
     reader->saving = reader->unsaved = reader->release_sent = false;
     timer_cancel(&reader->save_timer);
-    reader->config->source.type->store->claim(reader->store);
+    reader->config->source.store->claim(reader->store);
+}
+
+void lifecycle_loaded(struct reader *reader)
+{
+    if (reader->state != READER_LOADING)
+        return;
+    reader->state = READER_READING;
+    struct claim claim = {.position = reader->claimed_position, .token = reader->claimed_token};
+    reader->config->source.type->start(reader->source, &claim);
 }
 
 static void start_if_ready(struct reader *reader)
@@ -186,9 +197,8 @@ static void start_if_ready(struct reader *reader)
                  config->sinks[0].label, config->sink_count > 1 ? " and others" : "");
     else
         log_info(reader_log(reader), "resuming from the saved position");
-    reader->state = READER_READING;
-    struct claim claim = {.position = reader->claimed_position, .token = reader->claimed_token};
-    config->source.type->start(reader->source, &claim);
+    reader->state = READER_LOADING;
+    parking_load(reader);
 }
 
 void reader_claimed(struct reader *reader, const struct claim *claim)
@@ -198,7 +208,8 @@ void reader_claimed(struct reader *reader, const struct claim *claim)
     free(reader->claimed_position);
     free(reader->claimed_token);
     reader->claimed_position = text_copy(claim->position);
-    reader->claimed_token = text_copy(claim->token);
+    reader->claimed_token = slice_copy(slice_of(claim->token));
+    reader->parking.total = claim->parked;
     reader->state = READER_AWAITING_SINKS;
     schedule_save(reader);
     start_if_ready(reader);
@@ -221,8 +232,8 @@ static void open_all(struct task *task)
     for (size_t i = 0; i < pipeline->writer_count; i++)
         core_post(pipeline->writers[i].stage.core, &pipeline->writers[i].open_task);
     reader->source = source->open(reader);
-    reader->store = source->store->open(reader);
-    source->store->claim(reader->store);
+    reader->store = reader->config->source.store->open(reader);
+    reader->config->source.store->claim(reader->store);
 }
 
 static void close_all(struct task *task)
@@ -231,7 +242,7 @@ static void close_all(struct task *task)
     struct pipeline *pipeline = reader->pipeline;
     const struct source_type *source = reader->config->source.type;
     source->close(reader->source);
-    source->store->close(reader->store);
+    reader->config->source.store->close(reader->store);
     /* With no stop and no failure, only the end of a drain leads here. */
     if (reader->result == PIPELINE_RUNNING)
         reader->result = PIPELINE_DRAINED;
@@ -239,6 +250,9 @@ static void close_all(struct task *task)
         log_info(reader_log(reader), "%s after delivering %" PRId64 " events",
                  reader->result == PIPELINE_DRAINED ? "drained" : "stopped",
                  (int64_t)reader->delivered);
+    if (reader->parking.total)
+        log_warning(reader_log(reader), "%" PRId64 " events are parked; see `baton parked list`",
+                    (int64_t)reader->parking.total);
     for (size_t i = 0; i < pipeline->writer_count; i++)
         core_post(pipeline->writers[i].stage.core, &pipeline->writers[i].close_task);
 }
@@ -259,6 +273,7 @@ void reader_init(struct reader *reader, struct pipeline *pipeline, struct core *
         .stop_task.run = stop,
         .close_task.run = close_all,
     };
+    parking_init(reader);
     for (int64_t i = 0; i < config->shards; i++)
         reader->to_workers[i] = (struct port){.core = core, .to = &pipeline->workers[i].stage};
 }

@@ -33,7 +33,7 @@ static void lay_out(struct pipeline *pipeline)
     const struct pipeline_host *host = &pipeline->host;
     size_t arena_count = MIN(host->core_count, pipeline_cores_wanted(config));
     reader_init(&pipeline->reader, pipeline, core_at(host, 0));
-    pipeline->reader.pool.arena_count = arena_count;
+    pipeline->reader.pool.arena_count = pipeline->reader.parking.pool.arena_count = arena_count;
     for (size_t shard = 0; shard < (size_t)config->shards; shard++) {
         struct core *core = core_at(host, 1 + shard);
         size_t arena = (1 + shard) % arena_count;
@@ -68,6 +68,7 @@ struct pipeline_status pipeline_status(const struct pipeline *pipeline)
     return (struct pipeline_status){
         .result = atomic_load(&pipeline->result),
         .delivered = atomic_load(&pipeline->reader.delivered),
+        .parked = atomic_load(&pipeline->reader.parking.total),
         .expected = atomic_load(&pipeline->reader.expected),
     };
 }
@@ -76,8 +77,11 @@ void pipeline_free(struct pipeline *pipeline)
 {
     for (int64_t i = 0; i < pipeline->config->shards; i++)
         free(pipeline->workers[i].to_writers);
-    for (size_t i = 0; i < pipeline->writer_count; i++)
+    for (size_t i = 0; i < pipeline->writer_count; i++) {
         gate_free(&pipeline->writers[i].gate);
+        holds_clear(&pipeline->writers[i].holds);
+    }
+    batch_pool_free(&pipeline->reader.parking.pool);
     ledger_clear(&pipeline->reader.ledger);
     batch_pool_free(&pipeline->reader.pool);
     free(pipeline->reader.to_workers);

@@ -10,6 +10,13 @@
 #include "engine/sink.h"
 #include "engine/store.h"
 
+/* For an event that its destination rejects, before it is parked. */
+struct retry_policy {
+    int64_t attempts; /* in all */
+    int64_t delay_us;
+    int64_t backoff; /* multiplies the delay after each attempt */
+};
+
 struct pipeline_config {
     const char *name;
     struct source_config source;
@@ -18,6 +25,9 @@ struct pipeline_config {
     int64_t shards;
     int64_t buffer_bytes;
     int64_t lease_us;
+    struct retry_policy retry;
+    int64_t park_limit;
+    int64_t park_limit_bytes;
     int64_t stop_timeout_us;
     bool drain;
 };
@@ -33,6 +43,7 @@ enum pipeline_result {
 struct pipeline_status {
     enum pipeline_result result;
     int64_t delivered;
+    int64_t parked;
     int64_t expected; /* an estimate of what will have been delivered */
 };
 

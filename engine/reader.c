@@ -46,6 +46,8 @@ static size_t left_of(size_t limit, size_t taken)
 
 size_t reader_room(struct reader *reader, size_t wanted, size_t coming, size_t event_size)
 {
+    if (reader->parking.chasing)
+        return 0;
     const struct batch_pool *pool = &reader->pool;
     size_t event_bytes = batch_event_bytes(event_size);
     size_t allowed = in_flight_max(reader);
@@ -57,16 +59,11 @@ size_t reader_room(struct reader *reader, size_t wanted, size_t coming, size_t e
     return fits || reader->in_flight + coming == 0 ? wanted : 0;
 }
 
-static bool is_current(const struct reader *reader, const struct batch *batch)
-{
-    return batch->epoch == atomic_load_explicit(&reader->pipeline->epoch, memory_order_relaxed);
-}
-
 static void retire_if_done(struct reader *reader, struct batch *batch)
 {
     if (batch->pending || batch == reader->batch)
         return;
-    if (is_current(reader, batch)) {
+    if (batch_is_current(reader->pipeline, batch)) {
         /* It stays in the ledger, where it keeps the position from passing its events. */
         if (batch->blocked)
             return;
@@ -75,18 +72,13 @@ static void retire_if_done(struct reader *reader, struct batch *batch)
     batch_release(&reader->pool, batch);
 }
 
-void reader_close_batch(struct reader *reader)
+void reader_mark(struct reader *reader)
 {
+    ledger_mark(&reader->ledger, reader->config->source.type->position(reader->source));
     struct batch *batch = reader->batch;
     reader->batch = NULL;
     if (batch)
         retire_if_done(reader, batch);
-}
-
-void reader_mark(struct reader *reader)
-{
-    ledger_mark(&reader->ledger, reader->config->source.type->position(reader->source));
-    reader_close_batch(reader);
 }
 
 struct event *reader_add(struct reader *reader, size_t size)
@@ -99,49 +91,47 @@ struct event *reader_add(struct reader *reader, size_t size)
     struct batch *batch = reader->batch = batch_take(&reader->pool, size);
     if (!batch)
         return NULL;
-    batch->epoch = atomic_load_explicit(&reader->pipeline->epoch, memory_order_relaxed);
+    batch->epoch = pipeline_epoch(reader->pipeline);
     ledger_add(&reader->ledger, &batch->entry);
     return batch_add(batch, size);
 }
 
-static void fail_on(struct reader *reader, const struct event *event, const char *reason)
+static size_t find_sink(const struct pipeline_config *config, const struct event *event)
 {
-    struct error error;
-    error_set(&error, true,
-              "event %" PRId64
-              " (message id %.*s) cannot be sent: %s. Nothing was skipped: fix the "
-              "cause or the event, and start again",
-              event->id, SLICE_SHOWN(event->message_id), reason);
-    reader_fail(reader, &error);
+    size_t i = 0;
+    while (i < config->sink_count && !route_matches(&config->sinks[i].route, event->topic))
+        i++;
+    return i;
 }
 
-static bool route(const struct reader *reader, struct event *event, struct error *error)
+void reader_dispatch(struct reader *reader, struct event *event)
 {
     const struct pipeline_config *config = reader->config;
-    for (size_t i = 0; i < config->sink_count; i++) {
-        const struct sink_config *sink = &config->sinks[i];
-        if (!route_matches(&sink->route, event->topic))
-            continue;
-        if (!route_apply(&sink->route, event, &event->batch->arenas[READER_ARENA], error))
-            return false;
-        event->writer = reader->pipeline->first_writers[i];
-        if (!sink->type->single_writer)
-            event->writer += route_shard(event->key_hash, config->shards);
-        return true;
+    struct arena *arena = &event->batch->arenas[READER_ARENA];
+    struct error error;
+    size_t sink = find_sink(config, event);
+    bool routed = sink < config->sink_count
+                      ? route_apply(&config->sinks[sink].route, event, arena, &error)
+                      : fail(&error, "no sink takes its topic \"%.*s\"", SLICE_SHOWN(event->topic));
+    /* It goes to a writer all the same, which holds its key. */
+    if (!routed) {
+        sink = 0;
+        route_fall_back(event);
+        if (event->outcome == OUTCOME_PENDING)
+            event_reject(event, arena, error.text);
     }
-    return fail(error, "no sink takes its topic \"%.*s\"", SLICE_SHOWN(event->topic));
+    size_t shard = route_shard(event->key_hash, config->shards);
+    event->writer = reader->pipeline->first_writers[sink];
+    if (!config->sinks[sink].type->single_writer)
+        event->writer += shard;
+    event->batch->pending++;
+    port_send(&reader->to_workers[shard], event);
 }
 
 void reader_submit(struct reader *reader, struct event *event)
 {
-    struct error error;
-    if (!route(reader, event, &error)) {
-        fail_on(reader, event, error.text);
-        return;
-    }
-    event->batch->pending++;
     reader->in_flight++;
-    port_send(&reader->to_workers[route_shard(event->key_hash, reader->config->shards)], event);
+    reader_dispatch(reader, event);
 }
 
 void reader_expect(struct reader *reader, int64_t count)
@@ -149,29 +139,51 @@ void reader_expect(struct reader *reader, int64_t count)
     atomic_store(&reader->expected, reader->delivered + (int64_t)reader->in_flight + count);
 }
 
+void reader_finish(struct reader *reader, struct event *event, bool settled)
+{
+    const struct source_type *source = reader->config->source.type;
+    struct batch *batch = event->batch;
+    if (settled && source->settled && batch_is_current(reader->pipeline, batch))
+        source->settled(reader->source, event);
+    reader->pace.this_period += settled;
+    reader->in_flight--;
+    batch->blocked |= !settled;
+    batch->pending--;
+    retire_if_done(reader, batch);
+}
+
+static void turn_away(struct reader *reader, struct event *event)
+{
+    reader->pipeline->writers[event->writer].turned_away_received++;
+    bool current = batch_is_current(reader->pipeline, event->batch);
+    if (current && reader->config->source.store->park) {
+        parking_enqueue(reader, event);
+        return;
+    }
+    if (current && event->outcome == OUTCOME_REJECTED) {
+        struct error error;
+        error_set(&error, true, "event %" PRId64 " (message id %.*s) cannot be sent: %s", event->id,
+                  SLICE_SHOWN(event->message_id), event->reason);
+        reader_fail(reader, &error);
+    }
+    reader_finish(reader, event, false);
+}
+
 void reader_receive(struct stage *stage, struct chain events)
 {
     struct reader *reader = container_of(stage, struct reader, stage);
     if (reader->state == READER_CLOSED)
         return;
-    const struct source_type *source = reader->config->source.type;
     size_t stored = 0;
     for (struct event *event; (event = chain_pop(&events));) {
-        struct batch *batch = event->batch;
-        if (event->outcome == OUTCOME_STORED) {
-            stored++;
-            if (source->settled && is_current(reader, batch))
-                source->settled(reader->source, event);
-        } else {
-            batch->blocked = true;
-            if (event->outcome == OUTCOME_REJECTED)
-                fail_on(reader, event, event->reason);
-        }
-        reader->in_flight--;
-        batch->pending--;
-        retire_if_done(reader, batch);
+        stored += event->outcome == OUTCOME_STORED;
+        if (event->batch->round)
+            parking_receive(reader, event);
+        else if (event->outcome == OUTCOME_REJECTED || event->outcome == OUTCOME_HELD)
+            turn_away(reader, event);
+        else
+            reader_finish(reader, event, event->outcome != OUTCOME_UNSENT);
     }
     atomic_fetch_add(&reader->delivered, stored);
-    reader->pace.this_period += stored;
-    lifecycle_events_returned(reader);
+    lifecycle_progress(reader, true);
 }

@@ -52,6 +52,13 @@ static bool render(const struct text_template *parsed, const struct event *event
            fail_lacking(*result, error);
 }
 
+static void set_key(struct event *event, struct slice key)
+{
+    int64_t run = event->id / KEYLESS_RUN;
+    event->routed_key = key;
+    event->key_hash = key.data ? XXH3_64bits(key.data, key.size) : XXH3_64bits(&run, sizeof run);
+}
+
 bool route_apply(const struct route *route, struct event *event, struct arena *arena,
                  struct error *error)
 {
@@ -59,15 +66,43 @@ bool route_apply(const struct route *route, struct event *event, struct arena *a
     enum template_result result = template_render(route->key, event, arena, &key);
     if (result == TEMPLATE_MISSING)
         return fail_lacking(key, error);
-    if (result == TEMPLATE_NULL_KEY) {
-        int64_t run = event->id / KEYLESS_RUN;
-        event->key_hash = XXH3_64bits(&run, sizeof run);
-    } else {
-        event->routed_key = key;
-        event->key_hash = XXH3_64bits(key.data, key.size);
-    }
+    set_key(event, result == TEMPLATE_NULL_KEY ? (struct slice){0} : key);
     return render(route->destination, event, arena, &event->destination, error) &&
            render(route->routing_key, event, arena, &event->routing_key, error);
+}
+
+void route_fall_back(struct event *event)
+{
+    set_key(event, event->key);
+    event->destination = event->topic;
+    event->routing_key = (struct slice){0};
+}
+
+static uint64_t hash_on(uint64_t seed, struct slice text)
+{
+    return XXH3_64bits_withSeed(text.data, text.size, seed);
+}
+
+uint64_t route_destination_hash(const struct event *event)
+{
+    return hash_on(hash_on(0, event->destination), event->routing_key);
+}
+
+uint64_t route_order_hash(const struct event *event)
+{
+    if (!event->routed_key.data)
+        return hash_on(0, (struct slice){(const char *)&event->id, sizeof event->id});
+    return hash_on(route_destination_hash(event), event->routed_key);
+}
+
+uint64_t route_fingerprint(const struct route *route, uint64_t seed)
+{
+    for (size_t i = 0; i < route->pattern_count; i++)
+        seed = hash_on(seed, slice_of(route->patterns[i]));
+    const struct text_template *templates[] = {route->destination, route->routing_key, route->key};
+    for (size_t i = 0; i < count_of(templates); i++)
+        seed = hash_on(seed, slice_of(templates[i] ? template_source(templates[i]) : ""));
+    return seed;
 }
 
 void route_free(struct route *route)

@@ -39,6 +39,11 @@ struct sink_config {
     char *label; /* names the destination without any secret */
     struct route route;
     bool one_per_key; /* needs an exclusive key gate */
+
+    /* At the start, a missing topic or exchange is waited for instead of being an error. */
+    bool wait;
+    int64_t wait_interval_us;
+    int64_t wait_timeout_us; /* 0 for none */
 };
 
 /* For configure: parses the setting's value, or else the text from the URL, or else the default.
@@ -63,5 +68,14 @@ void writer_stored(struct writer *writer, struct event *event);
 void writer_unknown(struct writer *writer, struct event *event);
 /* The broker has no room for it now. It comes again after a delay. */
 void writer_deferred(struct writer *writer, struct event *event);
-/* It cannot be sent as it is. */
-void writer_rejected(struct writer *writer, struct event *event, const char *reason);
+/* The user has asked that it be given up. */
+void writer_dropped(struct writer *writer, struct event *event);
+
+enum blame {
+    BLAME_EVENT,
+    BLAME_DESTINATION, /* any event for its destination and routing key would fail alike */
+};
+
+/* It cannot be sent as it is. It may come again, by the retry policy. */
+void writer_rejected(struct writer *writer, struct event *event, enum blame blame,
+                     const char *reason);

@@ -14,7 +14,8 @@ struct source_config;
 /* What a store grants with a pipeline's lease. The texts last only for the call. */
 struct claim {
     const char *position; /* as saved, and opaque to the engine */
-    const char *token;    /* lets a source prove with each read that the claim still stands */
+    const char *token;    /* lets a source prove with each read that the claim stands; or null */
+    int64_t parked;       /* how many events the store holds for the pipeline */
 };
 
 struct source_type {
@@ -22,11 +23,8 @@ struct source_type {
     bool (*accepts)(const char *url);
     const struct option_spec *options;
     size_t options_size;
-    /* Checks the URL and the options without any I/O, and sets the config's label. */
+    /* Checks the URL and the options without any I/O, and sets the config's label and store. */
     bool (*configure)(struct source_config *config, struct error *error);
-    /* The store that keeps this source's positions. */
-    const struct store_type *store;
-
     void *(*open)(struct reader *reader);
     /* Begins to read, from the claim's position. */
     void (*start)(void *source, const struct claim *claim);
@@ -45,7 +43,8 @@ struct source_config {
     const struct source_type *type;
     const struct setting *url;
     void *options;
-    char *label; /* names the source without any secret */
+    const struct store_type *store; /* keeps its positions */
+    char *label;                    /* names the source without any secret */
 };
 
 struct core *reader_core(const struct reader *reader);
@@ -57,7 +56,7 @@ const struct pipeline_config *reader_config(const struct reader *reader);
 size_t reader_room(struct reader *reader, size_t wanted, size_t coming, size_t event_size);
 /* A blank event followed by `size` bytes to fill, or null: then wait for resume. */
 struct event *reader_add(struct reader *reader, size_t size);
-/* Sends on the event that was just added. This may halt the source. */
+/* Sends on the event that was just added. */
 void reader_submit(struct reader *reader, struct event *event);
 /* Notes the source's position, which becomes safe once all events before it have settled. */
 void reader_mark(struct reader *reader);

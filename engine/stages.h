@@ -1,8 +1,8 @@
 /* How a pipeline's stages are laid out and reach each other. Private to the engine. */
 #pragma once
 
-#include "base/backoff.h"
 #include "engine/gate.h"
+#include "engine/holds.h"
 #include "engine/pipeline.h"
 
 /* Limits the events in flight to about what the sinks settled lately. See reader.c. */
@@ -12,9 +12,47 @@ struct pace {
     size_t last_period;
 };
 
+enum round_stage {
+    ROUND_NONE,
+    ROUND_FETCHING,
+    ROUND_SENDING,
+    ROUND_RECORDING,
+};
+
+/* See parking.c. */
+struct parking {
+    atomic_int_least64_t total;
+    struct chain queue; /* live events, on their way into the store */
+    size_t queue_length;
+    size_t offered; /* of those, in the call that is under way */
+    bool full;
+
+    struct batch_pool pool;
+    struct batch *batch;
+    uint32_t round;
+    enum round_stage stage;
+    enum fetch fetch;
+    size_t fetched;
+    size_t outstanding;
+    size_t delivered;
+    struct chain results;
+
+    bool recovering; /* the last round delivered something */
+    bool exhausted;  /* nothing promising is left */
+    bool round_due;
+    bool chasing; /* reading is paused */
+    int64_t chase_end_us;
+    struct timer timer;
+    struct log_limit park_log;
+    struct log_limit full_log;
+    struct log_limit delivery_log;
+    size_t unreported; /* deliveries */
+};
+
 enum reader_state {
     READER_CLAIMING,
     READER_AWAITING_SINKS,
+    READER_LOADING, /* tells the writers which keys have parked events */
     READER_READING,
     READER_FLUSHING, /* waits for the events in flight */
     READER_RELEASING,
@@ -33,6 +71,7 @@ struct reader {
     struct batch *batch; /* the one being filled */
     struct ledger ledger;
     struct pace pace;
+    struct parking parking;
     size_t in_flight;
     atomic_int_least64_t delivered;
     atomic_int_least64_t expected;
@@ -69,10 +108,19 @@ struct writer {
     bool ready;
     bool failed;
 
-    struct chain deferred;
-    struct backoff deferral;
-    struct timer deferral_timer;
+    struct holds holds;
+    uint32_t epoch;
+    /* Live events turned away: sent by the writer, received by the reader, and gone from the store.
+     */
+    size_t turned_away;
+    size_t turned_away_received;
+    atomic_size_t turned_away_resolved;
+    struct task resolved_task;
+
+    struct chain delayed;
+    struct timer delay_timer;
     struct log_limit deferral_log;
+    struct log_limit drop_log;
     struct task open_task;
     struct task send_task;
     struct task close_task;
@@ -107,8 +155,37 @@ void worker_init(struct worker *worker, struct pipeline *pipeline, struct core *
 void writer_init(struct writer *writer, struct pipeline *pipeline, struct core *core, size_t arena,
                  const struct sink_config *config);
 
-/* Between the reader's two halves: reader.c moves events, and lifecycle.c decides when. */
+/* Between the reader's parts: reader.c moves live events, parking.c moves parked ones, and
+ * lifecycle.c decides when. */
 void reader_receive(struct stage *stage, struct chain events);
-/* Ends the batch being filled, without noting a position. */
-void reader_close_batch(struct reader *reader);
-void lifecycle_events_returned(struct reader *reader);
+/* Routes the event and sends it to its worker. */
+void reader_dispatch(struct reader *reader, struct event *event);
+/* A live event is no longer in flight. Unless it is settled, the position never passes it. */
+void reader_finish(struct reader *reader, struct event *event, bool settled);
+
+void parking_init(struct reader *reader);
+void parking_load(struct reader *reader);
+/* A live event that was turned away. Call parking_proceed after the last. */
+void parking_enqueue(struct reader *reader, struct event *event);
+/* An event of a round. Call parking_proceed after the last. */
+void parking_receive(struct reader *reader, struct event *event);
+void parking_proceed(struct reader *reader);
+bool parking_is_busy(const struct reader *reader);
+/* After the epoch has changed. */
+void parking_rewind(struct reader *reader);
+
+void lifecycle_loaded(struct reader *reader);
+/* Something that the reader may be waiting for has happened. */
+void lifecycle_progress(struct reader *reader, bool settled_some);
+
+static inline uint32_t pipeline_epoch(const struct pipeline *pipeline)
+{
+    /* Relaxed: the epoch only grows, so once an event is stale for a writer, all later ones of that
+     * epoch are too. A late view of it only sends a duplicate. */
+    return atomic_load_explicit(&pipeline->epoch, memory_order_relaxed);
+}
+
+static inline bool batch_is_current(const struct pipeline *pipeline, const struct batch *batch)
+{
+    return batch->epoch == pipeline_epoch(pipeline);
+}

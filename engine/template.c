@@ -173,6 +173,11 @@ void template_free(struct text_template *parsed)
     free(parsed);
 }
 
+const char *template_source(const struct text_template *parsed)
+{
+    return parsed->source;
+}
+
 const char *template_constant(const struct text_template *parsed)
 {
     return parsed->constant;

@@ -14,6 +14,7 @@ struct text_template;
 struct text_template *template_parse(const char *text, struct error *error);
 void template_free(struct text_template *parsed);
 
+const char *template_source(const struct text_template *parsed);
 /* The text of a template without placeholders, and otherwise null. */
 const char *template_constant(const struct text_template *parsed);
 

@@ -10,7 +10,8 @@ static void receive(struct stage *stage, struct chain events)
         struct arena *arena = &event->batch->arenas[worker->arena];
         struct error error;
         /* A rejected event goes on all the same, so that the key gate holds its key. */
-        if (type->encode && !type->encode(event, arena, &error))
+        if (type->encode && event->outcome == OUTCOME_PENDING &&
+            !type->encode(event, arena, &error))
             event_reject(event, arena, error.text);
         port_send(port, event);
     }

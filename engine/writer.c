@@ -3,6 +3,13 @@
 
 #include "engine/stages.h"
 
+#define DEFERRAL_FIRST_US (10 * MILLISECOND)
+#define DEFERRAL_MAX_US (500 * MILLISECOND)
+/* Delays that end this close together end at once, since each end scans all of them. */
+#define DELAY_SLACK_US (5 * MILLISECOND)
+/* After a destination has used up an event's attempts, others are not even sent for this long. */
+#define CERTAIN_US (500 * MILLISECOND)
+
 struct core *writer_core(const struct writer *writer)
 {
     return writer->stage.core;
@@ -40,29 +47,59 @@ void writer_fail(struct writer *writer, const struct error *error)
     core_post(writer->stage.core, &writer->send_task);
 }
 
+/* Holds are loaded afresh after each rewind, since events on their way to the store were dropped.
+ */
+static bool is_current(struct writer *writer, const struct event *event)
+{
+    uint32_t epoch = pipeline_epoch(writer->pipeline);
+    if (writer->epoch != epoch)
+        holds_clear(&writer->holds);
+    writer->epoch = epoch;
+    return event->batch->epoch == epoch;
+}
+
 static void finish(struct writer *writer, struct event *event, enum outcome outcome)
 {
     event->outcome = outcome;
-    if (outcome == OUTCOME_REJECTED)
-        gate_hold(&writer->gate, event);
+    bool turned_away = outcome == OUTCOME_REJECTED || outcome == OUTCOME_HELD;
+    if (turned_away || outcome == OUTCOME_PARKED)
+        holds_add(&writer->holds, event);
+    writer->turned_away += turned_away && !event->batch->round;
     gate_leave(&writer->gate, event);
     port_send(&writer->to_reader, event);
 }
 
+static struct arena *arena_for(const struct writer *writer, const struct event *event)
+{
+    return &event->batch->arenas[writer->arena];
+}
+
+/* Returns OUTCOME_PENDING if the event is to be sent. */
+static enum outcome judge(struct writer *writer, struct event *event)
+{
+    if (!is_current(writer, event) || writer->failed)
+        return OUTCOME_UNSENT;
+    if (event->outcome != OUTCOME_PARKED && holds_cover(&writer->holds, event))
+        return OUTCOME_HELD;
+    if (event->outcome != OUTCOME_PENDING)
+        return event->outcome;
+    const struct bad_destination *bad = holds_find_destination(&writer->holds, event);
+    if (!bad)
+        return OUTCOME_PENDING;
+    event->suspect = true;
+    if (core_now_us(writer->stage.core) >= bad->certain_until_us)
+        return OUTCOME_PENDING;
+    event_reject(event, arena_for(writer, event), bad->reason);
+    return OUTCOME_REJECTED;
+}
+
 struct event *writer_next(struct writer *writer)
 {
-    /* Relaxed: the epoch only grows, so once an event is stale here, all later ones of that epoch
-     * are too. A late view of it only sends a duplicate. */
-    uint32_t epoch = atomic_load_explicit(&writer->pipeline->epoch, memory_order_relaxed);
     for (struct event *event; (event = gate_pass(&writer->gate));) {
-        if (event->batch->epoch != epoch)
-            finish(writer, event, OUTCOME_STALE);
-        else if (writer->failed || gate_holds(&writer->gate, event))
-            finish(writer, event, OUTCOME_HELD);
-        else if (event->outcome == OUTCOME_REJECTED)
-            finish(writer, event, OUTCOME_REJECTED);
-        else
+        enum outcome outcome = judge(writer, event);
+        if (outcome == OUTCOME_PENDING)
             return event;
+        finish(writer, event, outcome);
     }
     return NULL;
 }
@@ -74,17 +111,25 @@ static void send_soon(struct writer *writer)
         core_post(writer->stage.core, &writer->send_task);
 }
 
-void writer_stored(struct writer *writer, struct event *event)
+static void succeed(struct writer *writer, struct event *event, enum outcome outcome)
 {
-    finish(writer, event, OUTCOME_STORED);
+    if ((event->batch->round || event->suspect) && is_current(writer, event))
+        holds_note_success(&writer->holds, event);
+    finish(writer, event, outcome);
     send_soon(writer);
 }
 
-void writer_rejected(struct writer *writer, struct event *event, const char *reason)
+void writer_stored(struct writer *writer, struct event *event)
 {
-    event_reject(event, &event->batch->arenas[writer->arena], reason);
-    finish(writer, event, OUTCOME_REJECTED);
-    send_soon(writer);
+    succeed(writer, event, OUTCOME_STORED);
+}
+
+void writer_dropped(struct writer *writer, struct event *event)
+{
+    if (log_limit_allows(&writer->drop_log, core_now_us(writer->stage.core), LOG_REPEAT_US))
+        log_warning(writer_log(writer), "%s: dropping unroutable events, such as %" PRId64,
+                    writer->config->label, event->id);
+    succeed(writer, event, OUTCOME_DROPPED);
 }
 
 void writer_unknown(struct writer *writer, struct event *event)
@@ -93,28 +138,86 @@ void writer_unknown(struct writer *writer, struct event *event)
     send_soon(writer);
 }
 
+static void delay(struct writer *writer, struct event *event, int64_t delay_us)
+{
+    struct core *core = writer->stage.core;
+    struct timer *timer = &writer->delay_timer;
+    event->due_us = core_now_us(core) + delay_us;
+    chain_push(&writer->delayed, event);
+    if (!timer_is_set(timer) || event->due_us + DELAY_SLACK_US < timer->due_us)
+        timer_set(core, timer, delay_us);
+    send_soon(writer);
+}
+
+static void end_delays(struct timer *timer)
+{
+    struct writer *writer = container_of(timer, struct writer, delay_timer);
+    int64_t now_us = core_now_us(writer->stage.core);
+    struct chain delayed = chain_take(&writer->delayed);
+    for (struct event *event; (event = chain_pop(&delayed));) {
+        if (event->due_us <= now_us)
+            writer_unknown(writer, event);
+        else
+            delay(writer, event, MAX(event->due_us - now_us, DELAY_SLACK_US));
+    }
+}
+
+static int64_t grown(int64_t delay_us, int64_t factor, uint32_t times, int64_t ceiling_us)
+{
+    while (times-- && factor > 1 && delay_us < ceiling_us)
+        delay_us *= factor;
+    return MIN(delay_us, ceiling_us);
+}
+
+/* A parked event has a schedule of its own, in the store. */
+static bool has_attempts_left(const struct writer *writer, const struct event *event)
+{
+    return !event->batch->round && event->rejections + 1 < writer->pipeline->config->retry.attempts;
+}
+
+void writer_rejected(struct writer *writer, struct event *event, enum blame blame,
+                     const char *reason)
+{
+    const struct retry_policy *policy = &writer->pipeline->config->retry;
+    bool current = is_current(writer, event);
+    if (current && !gate_block(&writer->gate, event)) {
+        writer_unknown(writer, event);
+        return;
+    }
+    bool again = has_attempts_left(writer, event);
+    if (current && blame == BLAME_DESTINATION)
+        holds_add_destination(&writer->holds, event, reason,
+                              again ? 0 : core_now_us(writer->stage.core) + CERTAIN_US);
+    if (current && again) {
+        delay(writer, event, grown(policy->delay_us, policy->backoff, event->rejections++, HOUR));
+        return;
+    }
+    event_reject(event, arena_for(writer, event), reason);
+    finish(writer, event, current ? OUTCOME_REJECTED : OUTCOME_UNSENT);
+    send_soon(writer);
+}
+
 void writer_deferred(struct writer *writer, struct event *event)
 {
-    chain_push(&writer->deferred, event);
-    send_soon(writer);
-    if (timer_is_set(&writer->deferral_timer))
+    /* It is parked already, and waiting here would hold up the retries of all other keys. */
+    if (event->batch->round) {
+        writer_rejected(writer, event, BLAME_EVENT,
+                        "the broker did not take it, as when a queue is full");
         return;
-    struct core *core = writer->stage.core;
-    int64_t now_us = core_now_us(core);
-    if (now_us - writer->deferral_timer.due_us > writer->deferral.ceiling_us)
-        backoff_reset(&writer->deferral);
-    timer_set(core, &writer->deferral_timer, backoff_next_us(&writer->deferral));
-    if (log_limit_allows(&writer->deferral_log, now_us))
+    }
+    if (log_limit_allows(&writer->deferral_log, core_now_us(writer->stage.core), LOG_REPEAT_US))
         log_warning(writer_log(writer),
                     "%s did not take event %" PRId64 ", as when a queue is full; retrying",
                     writer->config->label, event->id);
+    delay(writer, event, grown(DEFERRAL_FIRST_US, 2, event->deferrals++, DEFERRAL_MAX_US));
 }
 
-static void retry_deferred(struct timer *timer)
+/* Keys stay held when an operator discards their last events. Once the store is empty they go. */
+static void drop_stale_holds(struct task *task)
 {
-    struct writer *writer = container_of(timer, struct writer, deferral_timer);
-    for (struct event *event; (event = chain_pop(&writer->deferred));)
-        writer_unknown(writer, event);
+    struct writer *writer = container_of(task, struct writer, resolved_task);
+    if (atomic_load(&writer->turned_away_resolved) == writer->turned_away)
+        holds_clear(&writer->holds);
 }
 
 static void receive(struct stage *stage, struct chain events)
@@ -136,7 +239,6 @@ static void send_events(struct task *task)
 static void open_sink(struct task *task)
 {
     struct writer *writer = container_of(task, struct writer, open_task);
-    writer->deferral.seed = rand_r(&writer->stage.core->seed);
     writer->sink = writer->config->type->open(writer);
 }
 
@@ -146,7 +248,7 @@ static void close_sink(struct task *task)
     struct pipeline *pipeline = writer->pipeline;
     writer->config->type->close(writer->sink);
     writer->sink = NULL;
-    timer_cancel(&writer->deferral_timer);
+    timer_cancel(&writer->delay_timer);
     if (atomic_fetch_sub(&pipeline->writers_open, 1) == 1) {
         atomic_store(&pipeline->result, pipeline->reader.result);
         pipeline->host.finished(pipeline->host.context);
@@ -163,8 +265,8 @@ void writer_init(struct writer *writer, struct pipeline *pipeline, struct core *
         .arena = arena,
         .gate.exclusive = config->one_per_key,
         .to_reader = {.core = core, .to = &pipeline->reader.stage},
-        .deferral = {.first_us = 10 * MILLISECOND, .ceiling_us = 500 * MILLISECOND},
-        .deferral_timer.fire = retry_deferred,
+        .delay_timer.fire = end_delays,
+        .resolved_task.run = drop_stale_holds,
         .open_task.run = open_sink,
         .send_task.run = send_events,
         .close_task.run = close_sink,

@@ -32,12 +32,18 @@ struct pipeline_settings {
     int64_t shards;
     int64_t buffer_bytes;
     int64_t lease_us;
+    struct retry_policy retry;
+    int64_t park_limit;
+    int64_t park_limit_bytes;
 };
 
 struct sink_settings {
     struct setting *url;
     struct setting *topics;
     struct setting *key;
+    bool wait;
+    int64_t wait_interval_us;
+    int64_t wait_timeout_us;
 };
 
 const struct option_spec process_options[] = {
@@ -104,6 +110,41 @@ const struct option_spec pipeline_options[] = {
      .min = "1s",
      .max = "1h",
      .help = "how long a silent relay keeps the pipeline before another may take it"},
+    {.name = "retry_attempts",
+     .kind = OPTION_COUNT,
+     .offset = offsetof(struct pipeline_settings, retry.attempts),
+     .fallback = "3",
+     .min = "1",
+     .max = "1000",
+     .help = "how often a rejected event is sent before it is parked"},
+    {.name = "retry_delay",
+     .kind = OPTION_DURATION,
+     .offset = offsetof(struct pipeline_settings, retry.delay_us),
+     .fallback = "50ms",
+     .min = "0s",
+     .max = "1h",
+     .help = "the pause before its second attempt"},
+    {.name = "retry_backoff",
+     .kind = OPTION_COUNT,
+     .offset = offsetof(struct pipeline_settings, retry.backoff),
+     .fallback = "2",
+     .min = "1",
+     .max = "100",
+     .help = "what the pause is multiplied by after each attempt"},
+    {.name = "park_limit",
+     .kind = OPTION_COUNT,
+     .offset = offsetof(struct pipeline_settings, park_limit),
+     .fallback = "100000",
+     .min = "1",
+     .max = "100000000",
+     .help = "parked events at which the pipeline waits"},
+    {.name = "park_limit_size",
+     .kind = OPTION_SIZE,
+     .offset = offsetof(struct pipeline_settings, park_limit_bytes),
+     .fallback = "1GiB",
+     .min = "1KiB",
+     .max = "10000GiB",
+     .help = "their size at which it waits"},
     {0},
 };
 
@@ -114,6 +155,25 @@ const struct option_spec sink_options[] = {
      .kind = OPTION_TEXT,
      .offset = offsetof(struct sink_settings, key),
      .help = "template for the key, which order follows (default {key})"},
+    {.name = "wait",
+     .kind = OPTION_SWITCH,
+     .offset = offsetof(struct sink_settings, wait),
+     .fallback = "false",
+     .help = "at the start, wait for the topic or exchange to exist"},
+    {.name = "wait_interval",
+     .kind = OPTION_DURATION,
+     .offset = offsetof(struct sink_settings, wait_interval_us),
+     .fallback = "5s",
+     .min = "10ms",
+     .max = "1h",
+     .help = "how often to look for it"},
+    {.name = "wait_timeout",
+     .kind = OPTION_DURATION,
+     .offset = offsetof(struct sink_settings, wait_timeout_us),
+     .fallback = "0s",
+     .min = "0s",
+     .max = "365d",
+     .help = "when to give up; 0s for never"},
     {0},
 };
 
@@ -157,8 +217,14 @@ static bool read_sink(struct sink_config *sink, struct setting *setting, struct 
 {
     const struct setting *map = setting->kind == SETTING_MAP ? setting : NULL;
     struct sink_settings settings = {.url = setting->kind == SETTING_VALUE ? setting : NULL};
+    option_set_defaults(sink_options, &settings);
     if (!option_read(sink_options, map, &settings, error))
         return false;
+    if (settings.wait_timeout_us && !settings.wait)
+        return setting_fail(setting_find(map, "wait_timeout"), error, "it needs wait to be true");
+    sink->wait = settings.wait;
+    sink->wait_interval_us = settings.wait_interval_us;
+    sink->wait_timeout_us = settings.wait_timeout_us;
     if (!settings.url)
         return setting_fail(setting, error, "a sink needs a url");
     sink->url = settings.url;
@@ -249,6 +315,9 @@ static bool read_pipeline(struct pipeline_config *pipeline, const struct setting
     pipeline->shards = settings.shards;
     pipeline->buffer_bytes = settings.buffer_bytes;
     pipeline->lease_us = settings.lease_us;
+    pipeline->retry = settings.retry;
+    pipeline->park_limit = settings.park_limit;
+    pipeline->park_limit_bytes = settings.park_limit_bytes;
     pipeline->source.url = settings.from;
     if (!read_source(&pipeline->source, defaults, map, error))
         return false;

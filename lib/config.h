@@ -27,6 +27,7 @@ extern const struct option_spec sink_options[];
 extern const struct source_type *const source_types[];
 extern const struct sink_type *const sink_types[];
 
+/* Each needs one URL more than the one before. */
 enum config_need {
     CONFIG_NEEDS_NO_URL,
     CONFIG_NEEDS_SOURCE,

@@ -77,6 +77,7 @@ struct pipeline_status relay_status(const struct relay *relay)
         struct pipeline_status status = pipeline_status(relay->pipelines[i]);
         total.result = MAX(total.result, status.result);
         total.delivered += status.delivered;
+        total.parked += status.parked;
         total.expected += MAX(status.expected, status.delivered);
     }
     return total;

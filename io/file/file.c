@@ -60,6 +60,8 @@ static bool file_configure(struct sink_config *config, struct error *error)
         if (!*options->path)
             return setting_fail(config->url, error, "name the file, as in file:events.jsonl");
     }
+    if (config->wait)
+        return setting_fail(config->url, error, "a file has nothing to wait for; remove wait");
     config->label = options->path ? text_format("file:%s", options->path) : text_copy("stdout");
     return sink_parse_template(config, options->topic, NULL, "{topic}", &config->route.destination,
                                error);
@@ -158,8 +160,9 @@ static void on_io(struct io *io, int result)
     }
 }
 
-static void *open_output(const void *config, struct error *error)
+static void *open_output(const void *config, bool first, struct error *error)
 {
+    (void)first;
     const struct file_options *options = ((const struct sink_config *)config)->options;
     struct output *output = allocate(sizeof *output);
     if (output_open(output, options->path, error))

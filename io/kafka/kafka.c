@@ -13,7 +13,7 @@
 #include "io/runtime/job.h"
 #include "io/runtime/reconnect.h"
 
-#define PURGE_INTERVAL_US (50 * MILLISECOND)
+#define PURGE_INTERVAL_US (10 * MILLISECOND)
 /* Requests under way get this long to be answered, since dropping them makes duplicates. */
 #define ANSWER_WAIT_US (10 * SECOND)
 
@@ -60,6 +60,12 @@ static void read_clocks(struct kafka *kafka)
     kafka->now_us = core_now_us(kafka->core);
 }
 
+static enum client_role role_for(const struct kafka *kafka, const struct event *event)
+{
+    return event->suspect && kafka->producer->clients[CLIENT_SUSPECTS].handle ? CLIENT_SUSPECTS
+                                                                              : CLIENT_MAIN;
+}
+
 static void give_back(struct kafka *kafka, struct chain events)
 {
     for (struct event *event; (event = chain_pop(&events));)
@@ -73,7 +79,8 @@ static void retire_producer(struct kafka *kafka)
     kafka->retiring = true;
     /* Despite its name this is the one call that stops a producer from sending any more. Without
      * it, a purge could take out a message that is being retried and let a later one through. */
-    rd_kafka_test_fatal_error(kafka->producer->handle, RD_KAFKA_RESP_ERR__FAIL, "retired");
+    producer_for_each (client, kafka->producer)
+        rd_kafka_test_fatal_error(client->handle, RD_KAFKA_RESP_ERR__FAIL, "retired");
     give_back(kafka, topics_take_waiting(&kafka->topics));
     kafka->answers_due_us = kafka->now_us + ANSWER_WAIT_US;
     timer_set(kafka->core, &kafka->purge_timer, 0);
@@ -119,39 +126,38 @@ static enum fault fault_of(rd_kafka_resp_err_t code)
 
 static void reject(struct kafka *kafka, struct event *event, rd_kafka_resp_err_t code)
 {
-    struct topic *topic = partition_of(event)->topic;
-    /* The gate must see the waiting events again, to hold those of the same key. */
-    give_back(kafka, partition_take_waiting(partition_of(event)));
-    topic->refused = fault_of(code) == FAULT_TOPIC;
     struct error reason;
-    error_set(&reason, true, "Kafka refused it for topic %s (%zu bytes of payload): %s",
-              topic->name, event->payload.size, rd_kafka_err2str(code));
-    writer_rejected(kafka->writer, event, reason.text);
+    error_set(&reason, true, "Kafka refused it for topic %s: %s", partition_of(event)->topic->name,
+              rd_kafka_err2str(code));
+    writer_rejected(kafka->writer, event,
+                    fault_of(code) == FAULT_TOPIC ? BLAME_DESTINATION : BLAME_EVENT, reason.text);
 }
 
 /* `batch_bytes` is the size of the batch that failed, or 0 if the event was all of it. */
 static void on_failure(struct kafka *kafka, struct event *event, rd_kafka_resp_err_t code,
                        size_t batch_bytes)
 {
-    struct topic *topic = partition_of(event)->topic;
+    struct partition *partition = partition_of(event);
     enum fault fault = fault_of(code);
-    bool known = event->suspect || (fault == FAULT_TOPIC && topic->refused);
-    if (fault != FAULT_OUTAGE && known) {
+    /* The gate must see the waiting events again, to keep those of the same key behind this one. */
+    give_back(kafka, partition_take_waiting(partition));
+    if (fault == FAULT_SIZE)
+        topic_note_too_large(partition->topic, batch_bytes ? batch_bytes : event->size);
+    if (fault != FAULT_OUTAGE && event->suspect) {
         reject(kafka, event, code);
-        if (rd_kafka_fatal_error(kafka->producer->handle, NULL, 0))
-            retire_producer(kafka);
-        return;
+    } else {
+        /* A batch that was too large may hold no such event, and will now go in smaller ones. */
+        event->suspect |= fault != FAULT_OUTAGE && !(fault == FAULT_SIZE && batch_bytes);
+        writer_unknown(kafka->writer, event);
     }
-    if (fault == FAULT_SIZE && batch_bytes)
-        topic->wave_bytes = MIN(topic->wave_bytes, batch_bytes / 2);
-    else if (fault != FAULT_OUTAGE)
-        event->suspect = true;
-    writer_unknown(kafka->writer, event);
+
     /* A purge follows from some other failure, whose own report may be yet to come. */
     bool consequence = code == RD_KAFKA_RESP_ERR__PURGE_QUEUE || code == RD_KAFKA_RESP_ERR__FATAL;
+    const struct client *clients = kafka->producer->clients;
     if (fault == FAULT_OUTAGE && !consequence)
         retire_for_outage(kafka, rd_kafka_err2str(code));
-    else
+    else if (consequence || partition->in_flight || !clients[CLIENT_SUSPECTS].handle ||
+             rd_kafka_fatal_error(clients[CLIENT_MAIN].handle, NULL, 0))
         retire_producer(kafka);
 }
 
@@ -179,12 +185,14 @@ static rd_kafka_resp_err_t produce(struct kafka *kafka, struct event *event)
 {
     /* The payload is not copied: the event stays put until its report. */
     rd_kafka_headers_t *headers = make_headers(event);
-    rd_kafka_resp_err_t code = rd_kafka_producev(
-        kafka->producer->handle, RD_KAFKA_V_RKT(partition_of(event)->topic->handle),
-        RD_KAFKA_V_KEY(event->routed_key.data, event->routed_key.size),
-        RD_KAFKA_V_VALUE((void *)event->payload.data, event->payload.size),
-        RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_TIMESTAMP(kafka->timestamp_ms),
-        RD_KAFKA_V_OPAQUE(event), RD_KAFKA_V_END);
+    enum client_role role = role_for(kafka, event);
+    rd_kafka_topic_t *topic = topic_handle(partition_of(event)->topic, kafka->producer, role);
+    rd_kafka_resp_err_t code =
+        rd_kafka_producev(kafka->producer->clients[role].handle, RD_KAFKA_V_RKT(topic),
+                          RD_KAFKA_V_KEY(event->routed_key.data, event->routed_key.size),
+                          RD_KAFKA_V_VALUE((void *)event->payload.data, event->payload.size),
+                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_TIMESTAMP(kafka->timestamp_ms),
+                          RD_KAFKA_V_OPAQUE(event), RD_KAFKA_V_END);
     if (code)
         rd_kafka_headers_destroy(headers);
     return code;
@@ -201,12 +209,13 @@ static void send_wave(struct kafka *kafka, struct wave *wave)
 
     /* Nothing behind this event may go before it. */
     topics_landed(&kafka->topics, event);
-    give_back(kafka, partition_take_waiting(partition_of(event)));
     kafka->queue_full = code == RD_KAFKA_RESP_ERR__QUEUE_FULL && kafka->in_flight;
-    if (kafka->queue_full)
-        writer_unknown(kafka->writer, event);
-    else
+    if (!kafka->queue_full) {
         on_failure(kafka, event, code, 0);
+        return;
+    }
+    writer_unknown(kafka->writer, event);
+    give_back(kafka, partition_take_waiting(wave->partition));
 }
 
 static bool can_send(const struct kafka *kafka)
@@ -220,7 +229,7 @@ static void kafka_send(void *sink)
     struct error error;
     for (struct event *event; can_send(kafka) && (event = writer_next(kafka->writer));)
         if (!topics_queue(&kafka->topics, event, kafka->producer, &error))
-            writer_rejected(kafka->writer, event, error.text);
+            writer_rejected(kafka->writer, event, BLAME_DESTINATION, error.text);
     read_clocks(kafka);
     size_t before = kafka->in_flight;
     for (struct wave wave;
@@ -242,8 +251,11 @@ static void note_stored(struct kafka *kafka, const rd_kafka_message_t *message)
 {
     struct event *event = land(kafka, message);
     struct partition *partition = partition_of(event);
-    if (partition->in_flight == 0)
-        topic_acknowledged(partition->topic, message->partition, kafka->now_us);
+    if (partition->in_flight == 0) {
+        topic_note_stored(event);
+        if (role_for(kafka, event) == CLIENT_MAIN)
+            topic_warm(partition->topic, message->partition, kafka->now_us);
+    }
     /* Those behind a scout pass the gate again, and then get their real partitions. */
     if (partition->index == PARTITION_SCOUT)
         give_back(kafka, partition_take_waiting(partition));
@@ -283,17 +295,16 @@ static void on_not_stored(struct kafka *kafka, rd_kafka_event_t *report)
 
 static void warn(struct kafka *kafka, const char *text)
 {
-    if (kafka->retiring || !log_limit_allows(&kafka->log_limit, kafka->now_us))
+    if (kafka->retiring || !log_limit_allows(&kafka->log_limit, kafka->now_us, LOG_REPEAT_US))
         return;
     log_warning(kafka->reconnect.log, "%s: %s", kafka->reconnect.label, text);
     kafka->troubled = true;
 }
 
-static void on_error(struct kafka *kafka, rd_kafka_event_t *event)
+static void on_error(struct kafka *kafka, const struct client *client, rd_kafka_event_t *event)
 {
     char reason[512];
-    rd_kafka_resp_err_t fatal =
-        rd_kafka_fatal_error(kafka->producer->handle, reason, sizeof reason);
+    rd_kafka_resp_err_t fatal = rd_kafka_fatal_error(client->handle, reason, sizeof reason);
     if (fatal == RD_KAFKA_RESP_ERR__GAPLESS_GUARANTEE)
         return; /* the report of the batch that caused it follows */
     if (fatal)
@@ -317,21 +328,27 @@ static void on_log(struct kafka *kafka, rd_kafka_event_t *event)
         warn(kafka, text);
 }
 
-static void read_reports(struct task *task)
+static void read_queue(struct kafka *kafka, const struct client *client)
 {
-    struct kafka *kafka = container_of(task, struct kafka, report_task);
-    read_clocks(kafka);
     /* All of them, since librdkafka calls only when the queue stops being empty. */
-    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(kafka->producer->queue, 0));) {
+    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(client->queue, 0));) {
         rd_kafka_event_type_t type = rd_kafka_event_type(event);
         if (type == RD_KAFKA_EVENT_DR)
             (rd_kafka_event_error(event) ? on_not_stored : on_stored)(kafka, event);
         else if (type == RD_KAFKA_EVENT_ERROR)
-            on_error(kafka, event);
+            on_error(kafka, client, event);
         else if (type == RD_KAFKA_EVENT_LOG)
             on_log(kafka, event);
         rd_kafka_event_destroy(event);
     }
+}
+
+static void read_reports(struct task *task)
+{
+    struct kafka *kafka = container_of(task, struct kafka, report_task);
+    read_clocks(kafka);
+    producer_for_each (client, kafka->producer)
+        read_queue(kafka, client);
     kafka->queue_full = false;
     /* Not at once, so that the reader settles these events while they are in the cache. */
     writer_ready(kafka->writer);
@@ -361,7 +378,8 @@ static void free_disposal(struct job *job)
 static void dispose_of_producer(struct kafka *kafka, bool topics_too)
 {
     if (kafka->producer)
-        rd_kafka_queue_cb_event_enable(kafka->producer->queue, NULL, NULL);
+        producer_for_each (client, kafka->producer)
+            rd_kafka_queue_cb_event_enable(client->queue, NULL, NULL);
     core_withdraw(kafka->core, &kafka->report_task);
     timer_cancel(&kafka->purge_timer);
     topics_detach(&kafka->topics);
@@ -381,9 +399,9 @@ static void purge(struct timer *timer)
     struct kafka *kafka = container_of(timer, struct kafka, purge_timer);
     if (kafka->in_flight) {
         bool overdue = core_now_us(kafka->core) > kafka->answers_due_us;
-        rd_kafka_purge(kafka->producer->handle, RD_KAFKA_PURGE_F_QUEUE |
-                                                    RD_KAFKA_PURGE_F_NON_BLOCKING |
-                                                    (overdue ? RD_KAFKA_PURGE_F_INFLIGHT : 0));
+        producer_for_each (client, kafka->producer)
+            rd_kafka_purge(client->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_NON_BLOCKING |
+                                               (overdue ? RD_KAFKA_PURGE_F_INFLIGHT : 0));
         timer_set(kafka->core, timer, PURGE_INTERVAL_US);
         return;
     }
@@ -395,9 +413,9 @@ static void purge(struct timer *timer)
     kafka->retiring = kafka->outage = kafka->queue_full = false;
 }
 
-static void *connect_blocking(const void *config, struct error *error)
+static void *connect_blocking(const void *config, bool first, struct error *error)
 {
-    return producer_connect(config, error);
+    return producer_connect(config, first, error);
 }
 
 static void discard(void *producer)
@@ -409,7 +427,8 @@ static void on_connected(struct reconnect *reconnect, void *producer)
 {
     struct kafka *kafka = container_of(reconnect, struct kafka, reconnect);
     kafka->producer = producer;
-    rd_kafka_queue_cb_event_enable(kafka->producer->queue, announce_reports, kafka);
+    producer_for_each (client, kafka->producer)
+        rd_kafka_queue_cb_event_enable(client->queue, announce_reports, kafka);
     core_post(kafka->core, &kafka->report_task);
     reconnect_worked(reconnect);
     writer_ready(kafka->writer);

@@ -3,9 +3,21 @@
 
 #include "io/kafka/properties.h"
 
-struct producer {
+enum client_role {
+    CLIENT_MAIN,
+    /* Sends suspects, one at a time for each partition. It has no gapless guarantee, so a rejection
+     * does not end it. Only a producer that replaces another has one. */
+    CLIENT_SUSPECTS,
+    CLIENT_COUNT,
+};
+
+struct client {
     rd_kafka_t *handle;
     rd_kafka_queue_t *queue; /* delivery reports, errors and log lines */
+};
+
+struct producer {
+    struct client clients[CLIENT_COUNT];
     kafka_partitioner *partitioner;
     size_t batch_events;
     size_t batch_bytes;
@@ -13,12 +25,19 @@ struct producer {
     atomic_bool hurrying;
 };
 
-/* Returns a producer that has reached a broker, or null. */
-struct producer *producer_connect(const struct sink_config *config, struct error *error);
+/* Returns a producer that has reached a broker, or null. The first also looks for a topic that the
+ * configuration names. */
+struct producer *producer_connect(const struct sink_config *config, bool first,
+                                  struct error *error);
 /* Drops whatever is unacknowledged. Its topic handles must be gone. */
 void producer_destroy(struct producer *producer);
 /* Has what was produced sent without lingering. This one is for the core, and does not block. */
 void producer_hurry(struct producer *producer, struct core *core);
+
+/* Clients are made in order, so this visits all that there are. */
+#define producer_for_each(client, producer)                                                        \
+    for (__auto_type(client) = (producer)->clients;                                                \
+         (client) < (producer)->clients + CLIENT_COUNT && (client)->handle; (client)++)
 
 /* Whether an error event says that the broker refused our credentials or we refused its. */
 bool producer_login_failed(rd_kafka_resp_err_t code);

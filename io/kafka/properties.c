@@ -41,7 +41,7 @@ static const struct property properties[] = {
     /* baton's own buffer bounds what is in flight. */
     {"queue.buffering.max.messages", "10000000", NULL},
     {"queue.buffering.max.kbytes", "2147483647", NULL},
-    {"topic.metadata.propagation.max.ms", "4000", NULL},
+    {"topic.metadata.propagation.max.ms", "2000", NULL},
     {"reconnect.backoff.max.ms", "5000", NULL},
     {"log.connection.close", "false", NULL},
 };
@@ -67,6 +67,11 @@ static struct value value_of(const rd_kafka_conf_t *conf, const char *name)
     rd_kafka_conf_get(conf, name, value.text, &(size_t){sizeof value.text});
     value.text[sizeof value.text - 1] = '\0';
     return value;
+}
+
+bool kafka_value_starts(const rd_kafka_conf_t *conf, const char *property, const char *prefix)
+{
+    return strncasecmp(value_of(conf, property).text, prefix, strlen(prefix)) == 0;
 }
 
 long kafka_number(const rd_kafka_conf_t *conf, const char *property)
@@ -157,6 +162,11 @@ rd_kafka_conf_t *kafka_make_conf(const struct sink_config *config, struct error 
     for (const struct property *p = properties; p < properties + count_of(properties); p++)
         invariant(rd_kafka_conf_set(conf, p->name, p->value, NULL, 0) == RD_KAFKA_CONF_OK);
 
+    /* A topic that the configuration names must exist, and looking for it must not create it. */
+    const char *create = template_constant(config->route.destination) ? "false" : "true";
+    invariant(rd_kafka_conf_set(conf, "allow.auto.create.topics", create, NULL, 0) ==
+              RD_KAFKA_CONF_OK);
+
     struct url url;
     bool ok = (url_read(&url, config->url, error) &&
                (apply_url(conf, &url, error) || setting_blame(config->url, error))) &&
@@ -181,14 +191,9 @@ bool kafka_check_topic_name(struct slice name, struct error *error)
                          SLICE_SHOWN(name), TOPIC_NAME_BYTES_MAX);
 }
 
-bool kafka_configure(struct sink_config *config, struct error *error)
+static bool configure_topic(struct sink_config *config, struct error *error)
 {
     const struct kafka_options *options = config->options;
-    rd_kafka_conf_t *conf = kafka_make_conf(config, error);
-    if (!conf)
-        return false;
-    rd_kafka_conf_destroy(conf);
-
     struct url url;
     bool ok = url_read(&url, config->url, error);
     const char *topic = url.path && *url.path ? url.path : NULL;
@@ -204,4 +209,19 @@ bool kafka_configure(struct sink_config *config, struct error *error)
     if (constant && !kafka_check_topic_name(slice_of(constant), error))
         return setting_blame(options->topic ? options->topic : config->url, error);
     return ok;
+}
+
+bool kafka_configure(struct sink_config *config, struct error *error)
+{
+    rd_kafka_conf_t *conf = configure_topic(config, error) ? kafka_make_conf(config, error) : NULL;
+    if (!conf)
+        return false;
+    bool creates = kafka_value_starts(conf, "allow.auto.create.topics", "true");
+    rd_kafka_conf_destroy(conf);
+    if (config->wait && (creates || !template_constant(config->route.destination)))
+        return setting_fail(
+            config->url, error,
+            "wait needs a topic without placeholders, as in kafka://HOST/TOPIC, and "
+            "allow.auto.create.topics off");
+    return true;
 }

@@ -25,6 +25,8 @@ typedef int32_t kafka_partitioner(const rd_kafka_topic_t *topic, const void *key
 /* The configured partitioner, for events that have a key. Null if it ignores keys. */
 kafka_partitioner *kafka_partitioner_of(const rd_kafka_conf_t *conf);
 
+/* Whether the property's value starts with the text, in any letter case. */
+bool kafka_value_starts(const rd_kafka_conf_t *conf, const char *property, const char *prefix);
 long kafka_number(const rd_kafka_conf_t *conf, const char *property);
 
 /* Returns false if Kafka allows no topic of this name. */

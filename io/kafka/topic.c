@@ -42,16 +42,24 @@ static int32_t choose_partition(const rd_kafka_topic_t *handle, const void *key,
     return index != PARTITION_SCOUT && index < count ? index : partition_for(topic, event, count);
 }
 
-static void attach(struct topic *topic, const struct producer *producer)
+rd_kafka_topic_t *topic_handle(struct topic *topic, const struct producer *producer,
+                               enum client_role role)
 {
-    rd_kafka_topic_conf_t *conf = rd_kafka_default_topic_conf_dup(producer->handle);
+    if (topic->handles[role])
+        return topic->handles[role];
+    rd_kafka_t *client = producer->clients[role].handle;
+    rd_kafka_topic_conf_t *conf = rd_kafka_default_topic_conf_dup(client);
     rd_kafka_topic_conf_set_partitioner_cb(conf, choose_partition);
     rd_kafka_topic_conf_set_opaque(conf, topic);
-    topic->partitioner = producer->partitioner;
-    topic->wave_events = producer->batch_events;
-    topic->wave_bytes = MIN(topic->wave_bytes, producer->batch_bytes);
-    topic->handle = rd_kafka_topic_new(producer->handle, topic->name, conf);
-    invariant(topic->handle);
+    topic->handles[role] = rd_kafka_topic_new(client, topic->name, conf);
+    invariant(topic->handles[role]);
+    return topic->handles[role];
+}
+
+static size_t wave_bytes_of(const struct topic *topic)
+{
+    return topic->refused_bytes ? MIN(topic->refused_bytes / 2, topic->wave_bytes)
+                                : topic->wave_bytes;
 }
 
 static bool has_name(const struct topic *topic, struct slice name)
@@ -59,7 +67,8 @@ static bool has_name(const struct topic *topic, struct slice name)
     return slice_equal((struct slice){topic->name, topic->name_size}, name);
 }
 
-static struct topic *look_up(struct topics *topics, struct slice name, struct error *error)
+static struct topic *look_up(struct topics *topics, struct slice name,
+                             const struct producer *producer, struct error *error)
 {
     uint64_t hash = XXH3_64bits(name.data, name.size);
     struct topic *same_hash = map_get(&topics->by_hash, hash);
@@ -71,7 +80,9 @@ static struct topic *look_up(struct topics *topics, struct slice name, struct er
     struct topic *topic = allocate(sizeof *topic);
     topic->name = slice_copy(name);
     topic->name_size = name.size;
-    topic->wave_bytes = SIZE_MAX;
+    topic->partitioner = producer->partitioner;
+    topic->wave_events = producer->batch_events;
+    topic->wave_bytes = producer->batch_bytes;
     topic->scout = (struct partition){.topic = topic, .index = PARTITION_SCOUT};
     topic->same_hash = same_hash;
     topic->next = topics->first;
@@ -106,11 +117,9 @@ bool topics_queue(struct topics *topics, struct event *event, const struct produ
 {
     struct topic *topic = topics->recent;
     if (!topic || !has_name(topic, event->destination))
-        topic = topics->recent = look_up(topics, event->destination, error);
+        topic = topics->recent = look_up(topics, event->destination, producer, error);
     if (!topic)
         return false;
-    if (!topic->handle)
-        attach(topic, producer);
     /* Not while events wait, or a later event of a key could take a shorter queue. */
     if (topic->partition_count && topic->waiting_count == 0)
         adopt_partition_count(topic);
@@ -119,6 +128,8 @@ bool topics_queue(struct topics *topics, struct event *event, const struct produ
         count ? topic->partitions[partition_for(topic, event, count)] : &topic->scout;
     event->place = partition;
     event->size = event_size(event);
+    /* It would go alone anyway, and may well be too large. */
+    event->suspect |= event->size > wave_bytes_of(topic);
     chain_push(&partition->waiting, event);
     topic->waiting_count++;
     list_if_able(topics, partition);
@@ -145,7 +156,7 @@ struct event *wave_next(struct wave *wave)
     struct event *event = partition->waiting.first;
     if (!event || wave->events_left == 0 ||
         (wave->bytes &&
-         (event->suspect || wave->bytes + event->size > partition->topic->wave_bytes)))
+         (event->suspect || wave->bytes + event->size > wave_bytes_of(partition->topic))))
         return NULL;
     chain_pop(&partition->waiting);
     event_prefetch(partition->waiting.first);
@@ -162,13 +173,26 @@ void topics_landed(struct topics *topics, const struct event *event)
     list_if_able(topics, partition_of(event));
 }
 
-void topic_acknowledged(struct topic *topic, int32_t index, int64_t now_us)
+void topic_warm(struct topic *topic, int32_t index, int64_t now_us)
 {
-    if (topic->partition_count == 0)
-        adopt_partition_count(topic);
     if (index < topic->partition_capacity)
         topic->partitions[index]->warm_until_us = now_us + WARM_US;
-    topic->refused = false;
+}
+
+void topic_note_stored(const struct event *event)
+{
+    struct topic *topic = partition_of(event)->topic;
+    if (topic->partition_count == 0)
+        adopt_partition_count(topic);
+    /* Someone has raised the limit. */
+    if (event->size >= topic->refused_bytes)
+        topic->refused_bytes = 0;
+}
+
+void topic_note_too_large(struct topic *topic, size_t bytes)
+{
+    if (!topic->refused_bytes || bytes < topic->refused_bytes)
+        topic->refused_bytes = bytes;
 }
 
 struct chain partition_take_waiting(struct partition *partition)
@@ -192,11 +216,12 @@ struct chain topics_take_waiting(struct topics *topics)
 void topics_detach(struct topics *topics)
 {
     for (struct topic *topic = topics->first; topic; topic = topic->next) {
-        if (topic->handle)
-            rd_kafka_topic_destroy(topic->handle);
-        topic->handle = NULL;
+        for (size_t i = 0; i < CLIENT_COUNT; i++) {
+            if (topic->handles[i])
+                rd_kafka_topic_destroy(topic->handles[i]);
+            topic->handles[i] = NULL;
+        }
         topic->partition_count = 0;
-        topic->refused = false;
         for (int32_t i = 0; i < topic->partition_capacity; i++)
             topic->partitions[i]->warm_until_us = 0;
     }

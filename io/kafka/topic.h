@@ -33,16 +33,16 @@ struct topic {
     size_t name_size;
     struct topic *next;
     struct topic *same_hash;
-    /* It shrinks when a batch turns out to be over the topic's limit. */
-    size_t wave_bytes;
-    bool refused; /* it is missing or forbidden, as a lone event has shown */
-
-    /* These last for one producer. */
-    rd_kafka_topic_t *handle;
     kafka_partitioner *partitioner;
     size_t wave_events;
-    atomic_int partitions_seen; /* by librdkafka, on any thread */
-    int32_t partition_count;    /* 0 until the scout is back */
+    size_t wave_bytes;
+    /* The smallest batch that was over the topic's limit, or 0. Waves stay well below it. */
+    size_t refused_bytes;
+
+    /* These last for one producer. */
+    rd_kafka_topic_t *handles[CLIENT_COUNT]; /* made on first use */
+    atomic_int partitions_seen;              /* by librdkafka, on any thread */
+    int32_t partition_count;                 /* 0 until the scout is back */
     size_t waiting_count;
 
     struct partition scout;
@@ -72,8 +72,13 @@ bool topics_begin_wave(struct topics *topics, int64_t now_us, struct wave *wave)
 struct event *wave_next(struct wave *wave);
 /* An event of a wave is no longer in flight. */
 void topics_landed(struct topics *topics, const struct event *event);
-/* The broker has stored an event in this partition. */
-void topic_acknowledged(struct topic *topic, int32_t index, int64_t now_us);
+rd_kafka_topic_t *topic_handle(struct topic *topic, const struct producer *producer,
+                               enum client_role role);
+/* The main client has had an event stored in this partition. */
+void topic_warm(struct topic *topic, int32_t index, int64_t now_us);
+/* The broker has stored this event, the last of its wave. */
+void topic_note_stored(const struct event *event);
+void topic_note_too_large(struct topic *topic, size_t bytes);
 
 struct chain partition_take_waiting(struct partition *partition);
 struct chain topics_take_waiting(struct topics *topics);

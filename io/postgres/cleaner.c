@@ -38,7 +38,8 @@ static void on_cleaned(struct job *job)
 {
     struct cleaning *cleaning = container_of(job, struct cleaning, job);
     struct cleaner *cleaner = cleaning->cleaner;
-    if (!cleaning->ok && log_limit_allows(&cleaner->log_limit, core_now_us(job->core)))
+    if (!cleaning->ok &&
+        log_limit_allows(&cleaner->log_limit, core_now_us(job->core), LOG_REPEAT_US))
         log_warning(reader_log(cleaner->reader), "clean-up failed: %s (will retry)",
                     cleaning->error.text);
     cleaner->cleaning = NULL;

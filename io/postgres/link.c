@@ -156,9 +156,10 @@ void link_query_ended(struct link *link)
         link->owner->ready(link);
 }
 
-static void *connect_blocking(const void *config, struct error *error)
+static void *connect_blocking(const void *config, bool first, struct error *error)
 {
-    return schema_connect(config, error);
+    (void)first;
+    return schema_connect_to_relay(config, error);
 }
 
 static void discard(void *connection)

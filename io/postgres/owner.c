@@ -33,6 +33,6 @@ bool owner_is_dead(const char *holder, const char *own_name)
         return false;
     char *space;
     long pid = strtol(colon + 1, &space, 10);
-    return pid > 0 && strcmp(space, strrchr(own_name, ' ')) == 0 && kill((pid_t)pid, 0) != 0 &&
-           errno == ESRCH;
+    return pid > 0 && pid <= INT_MAX && strcmp(space, strrchr(own_name, ' ')) == 0 &&
+           kill((pid_t)pid, 0) != 0 && errno == ESRCH;
 }

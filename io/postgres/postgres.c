@@ -69,6 +69,7 @@ static bool postgres_accepts(const char *url)
 static bool postgres_configure(struct source_config *config, struct error *error)
 {
     struct postgres_options *options = config->options;
+    config->store = &postgres_store;
     const struct setting *table = options->table_setting;
     if (!table_parse(&options->table, table ? table->value : "baton.outbox", error))
         return table && setting_blame(table, error);
@@ -95,7 +96,6 @@ const struct source_type postgres_source = {
     .options = postgres_options,
     .options_size = sizeof(struct postgres_options),
     .configure = postgres_configure,
-    .store = &postgres_store,
     .open = window_open,
     .start = window_start,
     .resume = window_resume,

@@ -27,6 +27,11 @@ bool row_split(struct slice row, struct slice *fields, size_t count)
     return used == row.size;
 }
 
+int64_t row_integer(struct slice field)
+{
+    return field.size == sizeof(int64_t) ? (int64_t)load_be64(field.data) : 0;
+}
+
 bool outbox_row_parse(struct outbox_row *row, struct slice bytes)
 {
     struct slice *fields = row->fields;

@@ -6,6 +6,9 @@
 /* Returns false unless the row has exactly `count` well-formed fields. */
 bool row_split(struct slice row, struct slice *fields, size_t count);
 
+/* A bigint field. Null reads as 0. */
+int64_t row_integer(struct slice field);
+
 #define OUTBOX_COLUMNS "id, message_id, topic, key, type, headers, payload, payload_bytes"
 
 enum outbox_column {

@@ -36,15 +36,17 @@ static bool check_version(PGconn *connection, const struct source_config *config
 
 static bool check(PGconn *connection, const struct source_config *config, struct error *error)
 {
-    PGresult *result = session_query(connection, config,
-                                     "SELECT pg_is_in_recovery(), to_regclass(:'outbox') IS NULL, "
-                                     "to_regclass('baton.versions') IS NULL",
-                                     NULL, error);
+    PGresult *result = session_query(
+        connection, config,
+        "SELECT pg_is_in_recovery(), to_regclass(:'outbox') IS NULL, "
+        "to_regclass('baton.versions') IS NULL, to_regclass('baton.positions_pkey') IS NULL",
+        NULL, error);
     if (!result)
         return false;
     bool standby = is_true(result, 0);
     bool no_table = is_true(result, 1);
     bool no_versions = is_true(result, 2);
+    bool no_index = is_true(result, 3);
     PQclear(result);
     if (standby)
         return fail(error,
@@ -54,6 +56,9 @@ static bool check(PGconn *connection, const struct source_config *config, struct
                     postgres_table_name(config));
     if (no_versions)
         return fail(error, "this database has none of baton's tables; run `baton init`");
+    /* A restore builds the indexes once all rows are in. */
+    if (no_index)
+        return fail_for_now(error, "baton's tables have no indexes yet, as during a restore");
     return check_version(connection, config, error);
 }
 
@@ -64,6 +69,25 @@ PGconn *schema_connect(const struct source_config *config, struct error *error)
         PQfinish(connection);
         return NULL;
     }
+    return connection;
+}
+
+PGconn *schema_connect_to_relay(const struct source_config *config, struct error *error)
+{
+    PGconn *connection = schema_connect(config, error);
+    PGresult *result =
+        connection ? session_query(connection, config, "SELECT :\"outbox_rebase\"()", NULL, error)
+                   : NULL;
+    if (!result) {
+        PQfinish(connection);
+        return NULL;
+    }
+    if (is_true(result, 0))
+        log_info(&(struct log){0},
+                 "%s: the database was restored or migrated; positions in %s now go by its "
+                 "transaction ids",
+                 config->label, postgres_table_name(config));
+    PQclear(result);
     return connection;
 }
 
@@ -97,14 +121,15 @@ char *postgres_init_sql(const struct source_config *config)
 /* The row lock keeps a relay from claiming the pipeline between the check and the removal. */
 static const char forget_sql[] =
     "WITH known AS ("
-    "  SELECT p.id, CASE WHEN s.lease_until > now() THEN s.owner END AS holder"
+    "  SELECT p.id, p.parked_count, CASE WHEN s.lease_until > now() THEN s.owner END AS holder"
     "  FROM baton.pipelines p JOIN baton.positions s ON s.pipeline_id = p.id"
     "  WHERE p.outbox = :'outbox' AND p.name = $1 FOR UPDATE OF s"
     "), gone AS ("
-    "  DELETE FROM baton.pipelines WHERE id IN (SELECT id FROM known WHERE holder IS NULL)"
+    "  DELETE FROM baton.pipelines WHERE id IN (SELECT id FROM known WHERE holder IS NULL"
+    "    AND parked_count = 0)"
     ") SELECT EXISTS (SELECT FROM known), (SELECT split_part(max(holder), ' ', 1) FROM known),"
     "  (SELECT coalesce(string_agg(name, ', ' ORDER BY name), 'none') FROM baton.pipelines"
-    "   WHERE outbox = :'outbox')";
+    "   WHERE outbox = :'outbox'), (SELECT nullif(parked_count, 0) FROM known)";
 
 bool postgres_forget(const struct source_config *config, const char *pipeline, struct error *error)
 {
@@ -119,6 +144,10 @@ bool postgres_forget(const struct source_config *config, const char *pipeline, s
     else if (ok && !PQgetisnull(result, 0, 1))
         ok = fail(error, "pipeline %s is running on %s; stop it first, or wait out its lease",
                   pipeline, PQgetvalue(result, 0, 1));
+    else if (ok && !PQgetisnull(result, 0, 3))
+        ok = fail(error,
+                  "pipeline %s has %s parked events; deliver them, or run `baton parked discard`",
+                  pipeline, PQgetvalue(result, 0, 3));
     PQclear(result);
     PQfinish(connection);
     return ok || fail_within(error, "%s", config->label);

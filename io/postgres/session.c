@@ -30,6 +30,24 @@ static bool has_at_in_path(const char *url)
     return path && path[strcspn(path, "@?")] == '@';
 }
 
+/* libpq keeps a list of hosts, and a list of ports or one for all. */
+static char *format_label(const char *hosts, const char *ports, const char *database)
+{
+    struct buffer label = {0};
+    buffer_append(&label, SLICE("postgres://"));
+    for (bool more = true; more; hosts++) {
+        int host = (int)strcspn(hosts, ",");
+        int port = (int)strcspn(ports, ",");
+        more = hosts[host];
+        buffer_format(&label, "%.*s%s%.*s%s", host, hosts, port ? ":" : "", port, ports,
+                      more ? "," : "/");
+        hosts += host;
+        ports += ports[port] ? port + 1 : 0;
+    }
+    buffer_append(&label, slice_of(database));
+    return buffer_take_text(&label);
+}
+
 char *session_label(const char *url, struct error *error)
 {
     char *message = NULL;
@@ -50,7 +68,7 @@ char *session_label(const char *url, struct error *error)
         strcasestr(parsed_value(parsed, "user"), "password="))
         describe_bad_url("bad host, port or database", error);
     else
-        label = text_format("postgres://%s%s%s/%s", host, *port ? ":" : "", port, database);
+        label = format_label(host, port, database);
     PQconninfoFree(parsed);
     return label;
 }
@@ -59,6 +77,37 @@ static void ignore_notice(void *context, const char *message)
 {
     (void)context;
     (void)message;
+}
+
+/* libpq gives no code for a failed login, so its message must tell a mistake from an outage. */
+static const char *find_refusal(PGconn *connection)
+{
+    static const char *const signs[] = {
+        "28P01",
+        "28000",
+        "3D000",
+        "42501",
+        "authentication failed",
+        "no password supplied",
+        "no such database",
+        "no such user",
+        "does not exist",
+        "pg_hba.conf",
+        "certificate",
+        "private key",
+        "SSL error",
+        "not support SSL",
+        " value: ",
+        "invalid integer value",
+        "could not match",
+    };
+    const char *message = PQerrorMessage(connection);
+    for (size_t i = 0; i < count_of(signs); i++)
+        if (strstr(message, signs[i]))
+            return strstr(message, signs[i]);
+    /* Among several hosts, a standby may be about to take over. */
+    const char *standby = strstr(message, "hot standby");
+    return standby && !strstr(message + 1, "connection to server") ? standby : NULL;
 }
 
 static PGconn *log_in(const char *url, const char *password, struct error *error)
@@ -77,20 +126,21 @@ static PGconn *log_in(const char *url, const char *password, struct error *error
     if (PQstatus(connection) == CONNECTION_OK)
         return connection;
 
-    /* libpq gives no code for a failed login. A server that is up refused it on purpose, unless it
-     * came up just now, which a second try tells. */
-    PGPing ping = PQpingParams(keywords, values, true);
-    if (ping == PQPING_OK && !PQconnectionUsedPassword(connection)) {
+    /* The server's words may be in any language. Its code shows only in a second, verbose try. */
+    if (!find_refusal(connection) && strstr(PQerrorMessage(connection), ":  ")) {
+        PQsetErrorVerbosity(connection, PQERRORS_VERBOSE);
         PQreset(connection);
         if (PQstatus(connection) == CONNECTION_OK)
             return connection;
     }
-    const char *message = PQerrorMessage(connection);
-    bool full = strstr(message, "too many") || strstr(message, "connection slots");
-    bool refused = (ping == PQPING_OK && !full) || ping == PQPING_NO_ATTEMPT;
-    /* The first line has the cause. Others repeat it for each address, or give libpq's advice. */
-    error_set(error, refused, "%.*s; %s", (int)strcspn(message, "\n"), message,
-              refused ? "check the user, password and database, and that the URL names the primary"
+    /* There is a line for each address tried, and more for libpq's advice. */
+    const char *refusal = find_refusal(connection);
+    const char *line = refusal ? refusal : PQerrorMessage(connection);
+    while (line > PQerrorMessage(connection) && line[-1] != '\n')
+        line--;
+    error_set(error, refusal, "%.*s; %s", (int)strcspn(line, "\n"), line,
+              refusal ? "check the user, password, database and TLS settings, and that the URL "
+                        "names the primary"
                       : "check the address, and that the server runs and has connections to spare");
     PQfinish(connection);
     return NULL;
@@ -131,9 +181,9 @@ void session_describe(const char *sqlstate, const char *message, const char *hin
     sqlstate = sqlstate ? sqlstate : "";
     if (strcmp(sqlstate, "42501") == 0)
         hint = "grant the privileges that docs/outbox.md lists";
-    /* Access rules and missing objects, bad data, missing schemas, and baton's own. */
+    /* Access rules and missing objects, bad data, and missing schemas. */
     bool permanent = strncmp(sqlstate, "42", 2) == 0 || strncmp(sqlstate, "22", 2) == 0 ||
-                     strncmp(sqlstate, "3F", 2) == 0 || strncmp(sqlstate, "BT", 2) == 0;
+                     strncmp(sqlstate, "3F", 2) == 0;
     error_set(error, permanent, "%s%s%s", message ? message : "the query failed", hint ? "; " : "",
               hint ? hint : "");
 }

@@ -121,6 +121,9 @@ void sql_append(struct buffer *out, const char *sql, const struct table *table,
             else
                 buffer_append(out, SLICE("NULL"));
             sql += 2;
+        } else if (sql[0] == '$' && sql[1] == '!') {
+            buffer_append(out, slice_of(values[sql[2] - '1']));
+            sql += 3;
         } else if (sql[0] == ':' && (sql[1] == '"' || sql[1] == '\'') &&
                    islower((unsigned char)sql[2])) {
             const char *end = strchr(sql + 2, sql[1]);
@@ -132,6 +135,31 @@ void sql_append(struct buffer *out, const char *sql, const struct table *table,
             sql += size;
         }
     }
+}
+
+void sql_array_add(struct buffer *array, const char *text)
+{
+    buffer_append(array, array->size ? SLICE(",") : SLICE("{"));
+    if (!text) {
+        buffer_append(array, SLICE("NULL"));
+        return;
+    }
+    char *start = buffer_reserve(array, 2 * strlen(text) + 2);
+    char *out = start;
+    *out++ = '"';
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            *out++ = '\\';
+        *out++ = *text;
+    }
+    *out++ = '"';
+    array->size += out - start;
+}
+
+const char *sql_array_text(struct buffer *array)
+{
+    buffer_format(array, array->size ? "}" : "{}");
+    return array->data;
 }
 
 struct sql_number sql_integer(long long value)

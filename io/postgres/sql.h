@@ -26,11 +26,17 @@ bool table_parse(struct table *table, const char *text, struct error *error);
  *                           :"outbox_window", names one of the objects that go with it
  *   :"schema"  :'schema'  :'table'    the parts of its name
  *   $1 to $9                the values, as literals; a null one as NULL
+ *   $!1 to $!9              the values as they are, for SQL that was built by this function
  */
 void sql_append(struct buffer *out, const char *sql, const struct table *table,
                 const char *const *values);
 
 #define SQL_VALUES(...) ((const char *const[]){__VA_ARGS__})
+
+/* These build the text of an array, for use as a value. Start with an empty buffer. */
+void sql_array_add(struct buffer *array, const char *text);
+/* Ends the array. The text lasts as long as the buffer. */
+const char *sql_array_text(struct buffer *array);
 
 struct sql_number {
     char text[40];

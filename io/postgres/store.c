@@ -1,5 +1,7 @@
 #include "io/postgres/store.h"
 
+#include <ctype.h>
+
 #include "engine/pipeline.h"
 #include "io/postgres/cleaner.h"
 #include "io/postgres/link.h"
@@ -9,11 +11,24 @@
 
 #define CLAIM_RETRY_US (250 * MILLISECOND)
 
+#define FETCH_BYTES_MAX (4 * MIB)
+
+enum call {
+    CALL_CLAIM,
+    CALL_SAVE,
+    CALL_PARK,
+    CALL_FETCH,
+    CALL_RECORD,
+    CALL_COUNT,
+};
+
 enum claim_column {
     CLAIM_TOKEN,
     CLAIM_POSITION,
     CLAIM_HOLDER,
     CLAIM_OLD_DESTINATION,
+    CLAIM_PARKED,
+    CLAIM_ROUTES,
     CLAIM_COLUMNS,
 };
 
@@ -25,6 +40,13 @@ struct store {
     char *owner;
     char *destination;
 
+    struct sql_number routes; /* their fingerprint */
+
+    enum call calls[CALL_COUNT]; /* under way, oldest first */
+    size_t call_count;
+    int64_t numbers[2]; /* the answer to a park or a record */
+    int64_t loaded_id;
+
     bool wants_claim;
     bool has_claimed;
     bool standing_by;
@@ -33,13 +55,20 @@ struct store {
 };
 
 #define CLAIM_SQL(first_position)                                                                  \
-    SESSION_ISOLATION LINK_COPY("SELECT token::text, saved::text, holder, old_destination "        \
-                                "FROM baton.claim(:'outbox', $1, $2, $3, " first_position          \
-                                ", $4, $5, $6)")
+    SESSION_ISOLATION LINK_COPY(                                                                   \
+        "SELECT token::text, saved::text, holder, old_destination, parked::text, routes::text "    \
+        "FROM baton.claim(:'outbox', $1, $2, $3, " first_position ", $4, $5, $6)")
 
 static struct store *store_of(struct link *link)
 {
     return container_of(link, struct store, link);
+}
+
+static void call(struct store *store, enum call call, const char *sql, const char *const *values)
+{
+    invariant(store->call_count < CALL_COUNT);
+    store->calls[store->call_count++] = call;
+    link_query(&store->link, sql, values);
 }
 
 static const char *dead_holder(const struct store *store)
@@ -55,21 +84,49 @@ static void try_claim(struct store *store)
     const struct postgres_options *options = store->link.options;
     /* If a failover loses a pipeline that has run, a second "now" would skip events. */
     bool now = options->start == START_NOW && !store->has_claimed;
-    link_query(&store->link, now ? CLAIM_SQL(POSITION_NOW_SQL) : CLAIM_SQL(POSITION_OLDEST_SQL),
-               SQL_VALUES(store->config->name, store->destination,
-                          sql_interval(options->retention_us).text, store->owner,
-                          dead_holder(store), sql_interval(store->config->lease_us).text));
+    call(store, CALL_CLAIM, now ? CLAIM_SQL(POSITION_NOW_SQL) : CLAIM_SQL(POSITION_OLDEST_SQL),
+         SQL_VALUES(store->config->name, store->destination,
+                    sql_interval(options->retention_us).text, store->owner, dead_holder(store),
+                    sql_interval(store->config->lease_us).text));
+}
+
+static void take_claim(struct store *store, struct slice row)
+{
+    struct slice fields[CLAIM_COLUMNS] = {0};
+    bool ok = row_split(row, fields, CLAIM_COLUMNS);
+    for (size_t i = 0; i < CLAIM_COLUMNS; i++) {
+        free(store->answer[i]);
+        store->answer[i] = ok ? slice_copy(fields[i]) : NULL;
+    }
+}
+
+static void take_event(struct store *store, struct slice bytes)
+{
+    struct outbox_row row;
+    if (!outbox_row_parse(&row, bytes)) {
+        struct error error;
+        error_set(&error, true,
+                  "baton.parked holds a row that is no event; was the table altered?");
+        reader_fail(store->reader, &error);
+        return;
+    }
+    struct event *event = parking_add(store->reader, outbox_row_size(&row));
+    outbox_row_to_event(&row, event_bytes(event), event);
+    store->loaded_id = event->id;
+    parking_submit(store->reader, event);
 }
 
 static bool on_row(struct link *link, struct slice row)
 {
     struct store *store = store_of(link);
-    struct slice fields[CLAIM_COLUMNS];
-    if (store->wants_claim && row_split(row, fields, CLAIM_COLUMNS))
-        for (size_t i = 0; i < CLAIM_COLUMNS; i++) {
-            free(store->answer[i]);
-            store->answer[i] = slice_copy(fields[i]);
-        }
+    struct slice fields[count_of(store->numbers)];
+    if (store->calls[0] == CALL_CLAIM)
+        take_claim(store, row);
+    else if (store->calls[0] == CALL_FETCH)
+        take_event(store, row);
+    else if (row_split(row, fields, count_of(fields)))
+        for (size_t i = 0; i < count_of(fields); i++)
+            store->numbers[i] = row_integer(fields[i]);
     return true;
 }
 
@@ -96,16 +153,27 @@ static void take_lease(struct store *store)
         cleaner_start(&store->cleaner, store->reader);
     store->has_claimed = true;
     store->wants_claim = store->standing_by = false;
+    store->loaded_id = INT64_MIN;
     timer_cancel(&store->retry);
-    reader_claimed(store->reader, &(struct claim){.position = store->answer[CLAIM_POSITION],
-                                                  .token = store->answer[CLAIM_TOKEN]});
+    reader_claimed(store->reader,
+                   &(struct claim){.position = store->answer[CLAIM_POSITION],
+                                   .token = store->answer[CLAIM_TOKEN],
+                                   .parked = strtoll(store->answer[CLAIM_PARKED], NULL, 10)});
 }
 
 static void on_finished(struct link *link)
 {
     struct store *store = store_of(link);
-    if (!store->wants_claim)
+    enum call call = store->calls[0];
+    memmove(store->calls, store->calls + 1, --store->call_count * sizeof call);
+    if (call == CALL_SAVE)
         reader_saved(store->reader);
+    else if (call == CALL_PARK)
+        parking_parked(store->reader, store->numbers[0], store->numbers[1]);
+    else if (call == CALL_FETCH)
+        parking_fetched(store->reader);
+    else if (call == CALL_RECORD)
+        parking_recorded(store->reader, store->numbers[1]);
     else if (store->answer[CLAIM_TOKEN])
         take_lease(store);
     else
@@ -120,6 +188,7 @@ static void on_ready(struct link *link)
 /* The server may be another one now, or restored from a copy. */
 static void on_disconnected(struct link *link)
 {
+    store_of(link)->call_count = 0;
     reader_rewind(link->reader);
 }
 
@@ -143,8 +212,12 @@ static void *store_open(struct reader *reader)
     store->owner = owner_name();
     store->retry.fire = on_retry;
     struct buffer labels = {0};
-    for (size_t i = 0; i < store->config->sink_count; i++)
+    uint64_t routes = 0;
+    for (size_t i = 0; i < store->config->sink_count; i++) {
         buffer_format(&labels, "%s%s", i ? ", " : "", store->config->sinks[i].label);
+        routes = route_fingerprint(&store->config->sinks[i].route, routes);
+    }
+    store->routes = sql_integer((int64_t)routes);
     store->destination = buffer_take_text(&labels);
     link_open(&store->link, &link_owner, reader);
     return store;
@@ -154,6 +227,7 @@ static void store_claim(void *self)
 {
     struct store *store = self;
     store->wants_claim = true;
+    store->call_count = 0;
     link_discard(&store->link);
     try_claim(store);
 }
@@ -161,9 +235,105 @@ static void store_claim(void *self)
 static void store_save(void *self, const char *position, bool release)
 {
     struct store *store = self;
-    link_query(&store->link, SESSION_ISOLATION "SELECT baton.save($1, $2, $3)",
-               SQL_VALUES(store->answer[CLAIM_TOKEN], position,
-                          release ? NULL : sql_interval(store->config->lease_us).text));
+    call(store, CALL_SAVE, SESSION_ISOLATION "SELECT baton.save($1, $2, $3)",
+         SQL_VALUES(store->answer[CLAIM_TOKEN], position,
+                    release ? NULL : sql_interval(store->config->lease_us).text));
+}
+
+/* Events as parallel arrays, for a function's arguments. */
+struct columns {
+    struct buffer ids;
+    struct buffer hashes;
+    struct buffer reasons;
+};
+
+static void add_event(struct columns *columns, const struct event *event)
+{
+    /* A reason can quote bytes that are not text, or end in the middle of a character, and either
+     * would fail the whole call. */
+    char *reason = event->outcome == OUTCOME_REJECTED ? text_copy(event->reason) : NULL;
+    for (char *letter = reason; letter && *letter; letter++)
+        if (!isprint((unsigned char)*letter))
+            *letter = '?';
+    sql_array_add(&columns->ids, sql_integer(event->id).text);
+    sql_array_add(&columns->hashes, sql_integer((int64_t)route_order_hash(event)).text);
+    sql_array_add(&columns->reasons, reason);
+    free(reason);
+}
+
+static void free_columns(struct columns *columns)
+{
+    buffer_free(&columns->ids);
+    buffer_free(&columns->hashes);
+    buffer_free(&columns->reasons);
+}
+
+/* The server copies the events from the outbox, which has them until the position moves on. */
+static void store_park(void *self, const struct event *event, size_t count)
+{
+    struct store *store = self;
+    struct columns columns = {0};
+    for (; count--; event = event->next)
+        add_event(&columns, event);
+    call(store, CALL_PARK,
+         SESSION_ISOLATION LINK_COPY("SELECT * FROM :\"outbox_park\"($1, $2, $3, $4, $5, $6, $7)"),
+         SQL_VALUES(store->answer[CLAIM_TOKEN], sql_array_text(&columns.ids),
+                    sql_array_text(&columns.hashes), sql_array_text(&columns.reasons),
+                    store->routes.text, sql_integer(store->config->park_limit).text,
+                    sql_integer(store->config->park_limit_bytes).text));
+    free_columns(&columns);
+}
+
+/* The sum keeps a page small even if the headers are large. */
+static const char load_sql[] = SESSION_ISOLATION "SELECT baton.begin_page($1);" LINK_COPY(
+    "SELECT id, message_id, topic, key, type, headers, NULL::text, NULL::bytea FROM ("
+    "  SELECT id, message_id, topic, key, type, headers, sum(size - "
+    "coalesce(octet_length(payload), "
+    "    octet_length(payload_bytes), 0)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING EXCLUDE "
+    "CURRENT ROW) AS before"
+    "  FROM baton.parked WHERE pipeline_id = (SELECT pipeline_id FROM baton.check_claim($1)) AND "
+    "id > $2"
+    "  ORDER BY id LIMIT 10000"
+    ") page WHERE coalesce(before, 0) < $3 ORDER BY id");
+
+static void store_fetch(void *self, enum fetch fetch)
+{
+    struct store *store = self;
+    const char *token = store->answer[CLAIM_TOKEN];
+    if (fetch == FETCH_ALL)
+        call(store, CALL_FETCH, load_sql,
+             SQL_VALUES(token, sql_integer(store->loaded_id).text,
+                        sql_integer(FETCH_BYTES_MAX).text));
+    else
+        call(store, CALL_FETCH,
+             SESSION_ISOLATION LINK_COPY("SELECT " OUTBOX_COLUMNS
+                                         " FROM baton.due_events($1, $2, $3, $4)"),
+             SQL_VALUES(token, fetch == FETCH_DUE ? "now" : "-infinity",
+                        sql_integer(FETCH_EVENTS_MAX).text, sql_integer(FETCH_BYTES_MAX).text));
+}
+
+static void store_record(void *self, enum fetch fetch, const struct event *events)
+{
+    struct store *store = self;
+    const char *token = store->answer[CLAIM_TOKEN];
+    const char *old_routes = store->answer[CLAIM_ROUTES];
+    bool rerouted = !old_routes || strcmp(old_routes, store->routes.text) != 0;
+    struct columns columns = {0};
+    for (const struct event *event = events; event; event = event->next)
+        if (fetch == FETCH_ALL ? rerouted
+                               : event->outcome != OUTCOME_HELD && event->outcome != OUTCOME_UNSENT)
+            add_event(&columns, event);
+    const char *ids = sql_array_text(&columns.ids);
+    if (fetch == FETCH_ALL)
+        call(store, CALL_RECORD,
+             SESSION_ISOLATION LINK_COPY("SELECT 0::bigint, baton.record_load($1, $2, $3, $4, $5)"),
+             SQL_VALUES(token, ids, sql_array_text(&columns.hashes), store->routes.text,
+                        events ? "false" : "true"));
+    else
+        call(store, CALL_RECORD,
+             SESSION_ISOLATION LINK_COPY("SELECT 0::bigint, baton.record_retries($1, $2, $3)"),
+             SQL_VALUES(token, ids, sql_array_text(&columns.reasons)));
+    free_columns(&columns);
 }
 
 static void store_close(void *self)
@@ -184,4 +354,7 @@ const struct store_type postgres_store = {
     .claim = store_claim,
     .save = store_save,
     .close = store_close,
+    .park = store_park,
+    .fetch = store_fetch,
+    .record = store_record,
 };

@@ -1,6 +1,5 @@
 #include "io/postgres/window.h"
 
-#include "base/bytes.h"
 #include "engine/pipeline.h"
 #include "io/postgres/link.h"
 #include "io/postgres/position.h"
@@ -74,8 +73,8 @@ static const char peek_sql[] = LINK_COPY("SELECT 1 WHERE pg_current_snapshot()::
 
 #define PAGE_SQL(condition)                                                                        \
     SESSION_ISOLATION "SELECT baton.begin_page($1);" LINK_COPY(                                    \
-        "SELECT " OUTBOX_COLUMNS " FROM :\"outbox\" "                                              \
-        "WHERE part = ANY ($2::smallint[]) AND id > $3 AND " condition " ORDER BY id LIMIT $4")
+        "SELECT $!8 FROM :\"outbox\" o WHERE part = ANY ($2::smallint[]) AND id > $3 "             \
+        "AND " condition " AND $!9 ORDER BY id LIMIT $4")
 
 static const char late_page_sql[] = PAGE_SQL("id = ANY ($5::bigint[])");
 static const char range_page_sql[] = PAGE_SQL(
@@ -136,11 +135,13 @@ static bool request_page(struct window *window)
     if (!window->late_ids && window->dense)
         page.end_id = MIN(page.end_id, page.after_id + (int64_t)page.limit);
     window->pages[window->page_count++] = page;
+    const struct replay *replay = window->link.options->replay;
     link_query(&window->link, window->late_ids ? late_page_sql : range_page_sql,
                SQL_VALUES(window->token, window->parts, sql_integer(page.after_id).text,
                           sql_integer(page.limit).text,
                           window->late_ids ? window->late_ids : sql_integer(page.end_id).text,
-                          position->to, position->from));
+                          position->to, position->from, replay ? replay->columns : OUTBOX_COLUMNS,
+                          replay ? replay->condition : "true"));
     return true;
 }
 
@@ -164,7 +165,7 @@ static void end_window(struct window *window)
         position_close_window(&window->position);
         reader_mark(window->reader);
     }
-    if (reader_config(window->reader)->drain && window->fresh) {
+    if (reader_config(window->reader)->drain && (window->fresh || window->link.options->replay)) {
         reader_end(window->reader);
         return;
     }
@@ -183,11 +184,6 @@ static void fail_on_columns(struct window *window)
     reader_fail(window->reader, &error);
 }
 
-static int64_t integer_field(struct slice field)
-{
-    return field.size == sizeof(int64_t) ? (int64_t)load_be64(field.data) : 0;
-}
-
 static void take_plan(struct window *window, struct slice row)
 {
     struct slice fields[POLL_COLUMNS];
@@ -196,14 +192,16 @@ static void take_plan(struct window *window, struct slice row)
         return;
     }
     struct position *position = &window->position;
+    const struct replay *replay = window->link.options->replay;
     free(position->to);
     position->to = slice_copy(fields[POLL_TO]);
-    position->to_hi = integer_field(fields[POLL_TO_HI]);
+    position->to_hi = row_integer(fields[POLL_TO_HI]);
     window->late_ids = slice_copy(fields[POLL_LATE_IDS]);
-    window->first_id = integer_field(fields[POLL_FIRST_ID]);
+    window->first_id = row_integer(fields[POLL_FIRST_ID]);
     window->parts = slice_copy(fields[POLL_PARTS]);
     if (window->parts)
-        reader_expect(window->reader, position->to_hi - window->first_id + 1);
+        reader_expect(window->reader,
+                      replay ? replay->count : position->to_hi - window->first_id + 1);
 }
 
 static bool take_event(struct window *window, struct slice bytes)
@@ -341,7 +339,7 @@ void window_start(void *source, const struct claim *claim)
         return;
     }
     free(window->token);
-    window->token = text_copy(claim->token);
+    window->token = slice_copy(slice_of(claim->token));
     window->started = true;
     /* Only now, so that a standby holds just its store's connection. */
     if (!window->link.core) {

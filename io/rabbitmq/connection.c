@@ -42,6 +42,11 @@ static bool read_credentials(struct login *login, const struct setting *secret, 
     return login->response.size;
 }
 
+static const char *value_of(const struct setting *setting)
+{
+    return setting ? setting->value : NULL;
+}
+
 static bool dial_any(struct login *login, const struct rabbitmq_options *options,
                      struct error *error)
 {
@@ -55,7 +60,9 @@ static bool dial_any(struct login *login, const struct rabbitmq_options *options
                                : AMQP_PLAIN_PORT,
             .timeout_us = DIAL_TIMEOUT_US,
             .tls = tls,
-            .ca_file = options->ca_file ? options->ca_file->value : NULL,
+            .ca_file = value_of(options->ca_file),
+            .cert_file = value_of(options->cert_file),
+            .key_file = value_of(options->key_file ? options->key_file : options->cert_file),
         };
         if (dial(&target, &login->socket, error))
             return true;
@@ -63,8 +70,9 @@ static bool dial_any(struct login *login, const struct rabbitmq_options *options
     return false;
 }
 
-static void *connect_blocking(const void *argument, struct error *error)
+static void *connect_blocking(const void *argument, bool first, struct error *error)
 {
+    (void)first;
     const struct sink_config *config = argument;
     const struct rabbitmq_options *options = config->options;
     struct login *login = allocate(sizeof *login);
@@ -95,22 +103,22 @@ static void on_stream_failed(struct stream *stream, const char *reason)
 {
     struct connection *connection = container_of(stream, struct connection, stream);
     struct error error;
-    error_set(&error, false, "%s%s", reason,
-              connection->login ? " during the login; check the port, and amqp or amqps" : "");
+    /* With TLS 1.3, a refusal of the client's certificate comes only after the handshake. */
+    if (connection->login && strstr(reason, "alert"))
+        error_set(&error, true,
+                  "the broker refused the TLS session: %s; check cert_file and key_file", reason);
+    else
+        error_set(&error, false, "%s%s", reason,
+                  connection->login ? " during the login; check the port, and amqp or amqps" : "");
     connection_fail(connection, &error);
 }
 
-static void send_on(struct connection *connection, uint16_t channel, amqp_method_number_t method,
-                    void *fields)
+void connection_send(struct connection *connection, uint16_t channel, amqp_method_number_t method,
+                     void *fields)
 {
     size_t extra_bytes = connection->login ? connection->login->response.size : 0;
     frame_append_method(&connection->stream.output, channel, method, fields, extra_bytes);
     stream_flush(&connection->stream);
-}
-
-void connection_send(struct connection *connection, amqp_method_number_t method, void *fields)
-{
-    send_on(connection, PUBLISHING_CHANNEL, method, fields);
 }
 
 static amqp_table_entry_t capability(const char *name)
@@ -119,8 +127,18 @@ static amqp_table_entry_t capability(const char *name)
                                 {.kind = AMQP_FIELD_KIND_BOOLEAN, .value.boolean = true}};
 }
 
-static void log_in(struct connection *connection)
+static void log_in(struct connection *connection, const amqp_connection_start_t *offer)
 {
+    bool external = connection->options->auth == AUTH_EXTERNAL;
+    const char *mechanism = external ? "EXTERNAL" : "PLAIN";
+    struct slice offered = slice_of_bytes(offer->mechanisms);
+    if (!memmem(offered.data, offered.size, mechanism, strlen(mechanism))) {
+        struct error error;
+        error_set(&error, true, "the broker offers no %s login, only %.*s; check the setting auth",
+                  mechanism, SLICE_SHOWN(offered));
+        connection_fail(connection, &error);
+        return;
+    }
     amqp_table_entry_t capabilities[] = {
         capability("authentication_failure_close"),
         capability("basic.nack"),
@@ -133,27 +151,28 @@ static void log_in(struct connection *connection)
         {amqp_cstring_bytes("capabilities"),
          {.kind = AMQP_FIELD_KIND_TABLE, .value.table = {count_of(capabilities), capabilities}}},
     };
-    send_on(connection, 0, AMQP_CONNECTION_START_OK_METHOD,
-            &(amqp_connection_start_ok_t){
-                .client_properties = {count_of(properties), properties},
-                .mechanism = amqp_cstring_bytes("PLAIN"),
-                .response = bytes_of(buffer_slice(&connection->login->response)),
-                .locale = amqp_cstring_bytes("en_US"),
-            });
+    connection_send(
+        connection, 0, AMQP_CONNECTION_START_OK_METHOD,
+        &(amqp_connection_start_ok_t){
+            .client_properties = {count_of(properties), properties},
+            .mechanism = amqp_cstring_bytes(mechanism),
+            .response = bytes_of(external ? SLICE("") : buffer_slice(&connection->login->response)),
+            .locale = amqp_cstring_bytes("en_US"),
+        });
 }
 
 static void tune(struct connection *connection, const amqp_connection_tune_t *offer)
 {
     if (offer->frame_max >= AMQP_FRAME_MIN_SIZE)
         connection->frame_bytes_max = MIN(offer->frame_max, FRAME_BYTES_WANTED);
-    send_on(connection, 0, AMQP_CONNECTION_TUNE_OK_METHOD,
-            &(amqp_connection_tune_ok_t){
-                .channel_max = PUBLISHING_CHANNEL,
-                .frame_max = connection->frame_bytes_max,
-                .heartbeat = connection->options->heartbeat_us / SECOND,
-            });
+    connection_send(connection, 0, AMQP_CONNECTION_TUNE_OK_METHOD,
+                    &(amqp_connection_tune_ok_t){
+                        .channel_max = CHANNEL_COUNT,
+                        .frame_max = connection->frame_bytes_max,
+                        .heartbeat = connection->options->heartbeat_us / SECOND,
+                    });
     const char *path = connection->login->url.path;
-    send_on(
+    connection_send(
         connection, 0, AMQP_CONNECTION_OPEN_METHOD,
         &(amqp_connection_open_t){.virtual_host = amqp_cstring_bytes(path && *path ? path : "/")});
 }
@@ -185,7 +204,7 @@ static void on_connection_method(struct connection *connection, amqp_method_numb
     } else if (method == AMQP_CONNECTION_UNBLOCKED_METHOD) {
         log_info(reconnect->log, "%s: the broker takes messages again", reconnect->label);
     } else if (connection->login && method == AMQP_CONNECTION_START_METHOD) {
-        log_in(connection);
+        log_in(connection, fields);
     } else if (connection->login && method == AMQP_CONNECTION_TUNE_METHOD) {
         tune(connection, fields);
     } else if (connection->login && method == AMQP_CONNECTION_OPEN_OK_METHOD) {
@@ -200,15 +219,17 @@ static bool on_frame(struct connection *connection, const struct frame *frame)
 {
     struct slice payload = frame->payload;
     void *fields;
+    if (frame->channel > CHANNEL_COUNT)
+        return false;
     if (frame->type == AMQP_FRAME_HEADER) {
-        if (payload.size < CONTENT_HEADER_BYTES)
+        if (payload.size < CONTENT_HEADER_BYTES || frame->channel == 0)
             return false;
         struct slice encoded = {payload.data + CONTENT_HEADER_BYTES,
                                 payload.size - CONTENT_HEADER_BYTES};
         if (amqp_decode_properties(AMQP_BASIC_CLASS, &connection->pool, bytes_of(encoded),
                                    &fields) < 0)
             return false;
-        connection->owner->content(connection, fields);
+        connection->owner->content(connection, frame->channel, fields);
     } else if (frame->type == AMQP_FRAME_METHOD) {
         if (payload.size < sizeof(amqp_method_number_t))
             return false;
@@ -219,7 +240,7 @@ static bool on_frame(struct connection *connection, const struct frame *frame)
         if (frame->channel == 0)
             on_connection_method(connection, method, fields);
         else
-            connection->owner->method(connection, method, fields);
+            connection->owner->method(connection, frame->channel, method, fields);
     }
     return true;
 }

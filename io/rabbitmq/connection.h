@@ -1,5 +1,5 @@
 /* A logged-in AMQP connection that keeps itself alive and comes back after any failure. What goes
- * over its channel is up to the owner. Owned by the writer's core. */
+ * over its channels is up to the owner. Owned by the writer's core. */
 #pragma once
 
 #include "io/rabbitmq/frame.h"
@@ -10,9 +10,11 @@ struct connection;
 
 struct connection_owner {
     void (*opened)(struct connection *connection);
-    /* These two are for the channel, and their fields last for the call. */
-    void (*method)(struct connection *connection, amqp_method_number_t method, void *fields);
-    void (*content)(struct connection *connection, const amqp_basic_properties_t *properties);
+    /* These two are for the channels, and their fields last for the call. */
+    void (*method)(struct connection *connection, uint16_t channel, amqp_method_number_t method,
+                   void *fields);
+    void (*content)(struct connection *connection, uint16_t channel,
+                    const amqp_basic_properties_t *properties);
     /* The output has room again. */
     void (*sent)(struct connection *connection);
     void (*closed)(struct connection *connection);
@@ -33,8 +35,8 @@ struct connection {
 
 void connection_start(struct connection *connection, const struct connection_owner *owner,
                       struct writer *writer);
-/* Queues a method on the channel. */
-void connection_send(struct connection *connection, amqp_method_number_t method, void *fields);
+void connection_send(struct connection *connection, uint16_t channel, amqp_method_number_t method,
+                     void *fields);
 /* Closes the connection because of the error, and opens another later. */
 void connection_fail(struct connection *connection, const struct error *error);
 void connection_stop(struct connection *connection);

@@ -105,7 +105,7 @@ static char *put_content_header(char *frame, size_t room, const struct event *ev
     invariant(size >= 0);
     if (entries != usual)
         free(entries);
-    return enclose(frame, AMQP_FRAME_HEADER, PUBLISHING_CHANNEL, out + size);
+    return enclose(frame, AMQP_FRAME_HEADER, 0, out + size);
 }
 
 bool frame_encode_publish(struct event *event, struct arena *arena, struct error *error)
@@ -128,8 +128,7 @@ bool frame_encode_publish(struct event *event, struct arena *arena, struct error
         .mandatory = true,
     };
     char *start = arena_reserve(arena, FIELDS_BYTES_MAX + header_room);
-    char *end = put_method(start, FIELDS_BYTES_MAX, PUBLISHING_CHANNEL, AMQP_BASIC_PUBLISH_METHOD,
-                           &publish);
+    char *end = put_method(start, FIELDS_BYTES_MAX, 0, AMQP_BASIC_PUBLISH_METHOD, &publish);
     end = put_content_header(end, header_room, event);
     event->encoded = (struct slice){start, end - start};
     arena_commit(arena, event->encoded.size);
@@ -141,12 +140,16 @@ size_t frame_header_size(const struct event *event)
     return event->encoded.size - FRAME_OVERHEAD_BYTES - load_be32(event->encoded.data + 3);
 }
 
-void frame_append_message(struct buffer *out, const struct event *event, size_t frame_bytes_max)
+void frame_append_message(struct buffer *out, const struct event *event, uint16_t channel,
+                          size_t frame_bytes_max)
 {
     buffer_append(out, event->encoded);
+    /* The channel was not known when these two were encoded. */
+    store_be16(out->data + out->size - event->encoded.size + 1, channel);
+    store_be16(out->data + out->size - frame_header_size(event) + 1, channel);
     size_t step = frame_bytes_max - FRAME_OVERHEAD_BYTES;
     for (size_t done = 0; done < event->payload.size; done += step) {
         struct slice piece = {event->payload.data + done, MIN(step, event->payload.size - done)};
-        frame_append(out, (struct frame){AMQP_FRAME_BODY, PUBLISHING_CHANNEL, piece});
+        frame_append(out, (struct frame){AMQP_FRAME_BODY, channel, piece});
     }
 }

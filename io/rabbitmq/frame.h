@@ -14,7 +14,7 @@ enum {
     FRAME_OVERHEAD_BYTES = 8, /* type, channel and size before the payload, and an end mark after */
     SHORT_TEXT_BYTES_MAX = 255,
     CONTENT_HEADER_BYTES = 12, /* class, weight and body size, before the properties */
-    PUBLISHING_CHANNEL = 1,
+    CHANNEL_COUNT = 2,
 };
 
 struct frame {
@@ -37,7 +37,8 @@ bool frame_encode_publish(struct event *event, struct arena *arena, struct error
 /* The size of the second of those frames. */
 size_t frame_header_size(const struct event *event);
 /* Appends those frames and the body's. */
-void frame_append_message(struct buffer *out, const struct event *event, size_t frame_bytes_max);
+void frame_append_message(struct buffer *out, const struct event *event, uint16_t channel,
+                          size_t frame_bytes_max);
 
 static inline amqp_bytes_t bytes_of(struct slice slice)
 {

@@ -43,6 +43,26 @@ const struct option_spec rabbitmq_options[] = {
      .kind = OPTION_TEXT,
      .offset = FIELD(ca_file),
      .help = "certificate authorities for amqps (default: the system's)"},
+    {.name = "cert_file",
+     .kind = OPTION_TEXT,
+     .offset = FIELD(cert_file),
+     .help = "a client certificate for amqps, in PEM form"},
+    {.name = "key_file",
+     .kind = OPTION_TEXT,
+     .offset = FIELD(key_file),
+     .help = "its private key (default: in cert_file)"},
+    {.name = "auth",
+     .kind = OPTION_CHOICE,
+     .offset = FIELD(auth),
+     .choices = "plain|external",
+     .fallback = "plain",
+     .help = "log in by password, or by the client certificate"},
+    {.name = "unroutable",
+     .kind = OPTION_CHOICE,
+     .offset = FIELD(unroutable),
+     .choices = "park|drop",
+     .fallback = "park",
+     .help = "what becomes of an event that no queue takes"},
     {.name = "password", .kind = OPTION_TEXT, .offset = FIELD(password)},
     {0},
 };
@@ -57,6 +77,18 @@ static bool parse_name(const struct sink_config *config, const struct setting *s
     return !constant || strlen(constant) <= SHORT_TEXT_BYTES_MAX ||
            setting_fail(setting ? setting : config->url, error, "a name is longer than %d bytes",
                         SHORT_TEXT_BYTES_MAX);
+}
+
+static bool check_tls_options(const struct sink_config *config, bool tls, struct error *error)
+{
+    const struct rabbitmq_options *options = config->options;
+    const struct setting *file = options->ca_file ? options->ca_file : options->cert_file;
+    if (file && !tls)
+        return setting_fail(file, error, "it needs an amqps:// URL");
+    if (!options->cert_file && (options->key_file || options->auth == AUTH_EXTERNAL))
+        return setting_fail(options->key_file ? options->key_file : config->url, error,
+                            "key_file and auth: external need a cert_file");
+    return true;
 }
 
 static bool configure_from(struct sink_config *config, const struct url *url, struct error *error)
@@ -76,8 +108,8 @@ static bool configure_from(struct sink_config *config, const struct url *url, st
                                 parameter->name);
     }
     bool tls = url_has_scheme(url->scheme, "amqps");
-    if (options->ca_file && !tls)
-        return setting_fail(options->ca_file, error, "it needs an amqps:// URL");
+    if (!check_tls_options(config, tls, error))
+        return false;
     if (url->path && strlen(url->path) > SHORT_TEXT_BYTES_MAX)
         return setting_fail(config->url, error, "the virtual host's name is longer than %d bytes",
                             SHORT_TEXT_BYTES_MAX);
@@ -100,15 +132,24 @@ bool rabbitmq_configure(struct sink_config *config, struct error *error)
     struct url url;
     bool ok = url_read(&url, config->url, error) && configure_from(config, &url, error);
     url_free(&url);
+    if (ok && config->wait && !rabbitmq_fixed_exchange(config))
+        return setting_fail(config->url, error,
+                            "wait needs an exchange whose name has no placeholders");
     return ok;
+}
+
+const char *rabbitmq_fixed_exchange(const struct sink_config *config)
+{
+    const char *name = template_constant(config->route.destination);
+    return name && *name ? name : NULL;
 }
 
 const char *rabbitmq_exchange_to_declare(const struct sink_config *config)
 {
     const struct rabbitmq_options *options = config->options;
-    const char *name = template_constant(config->route.destination);
-    /* The default exchange and those named amq.* are the broker's own. */
-    return options->declare && name && *name && strncmp(name, "amq.", 4) != 0 ? name : NULL;
+    const char *name = rabbitmq_fixed_exchange(config);
+    /* Those named amq.* are the broker's own. */
+    return options->declare && name && strncmp(name, "amq.", 4) != 0 ? name : NULL;
 }
 
 struct slice rabbitmq_exchange_type(const struct sink_config *config)

@@ -7,11 +7,25 @@ enum {
     AMQP_TLS_PORT = 5671,
 };
 
+enum rabbitmq_auth {
+    AUTH_PLAIN,
+    AUTH_EXTERNAL,
+};
+
+enum unroutable {
+    UNROUTABLE_PARK,
+    UNROUTABLE_DROP,
+};
+
 struct rabbitmq_options {
     struct setting *exchange;
     struct setting *routing_key;
     struct setting *password;
     struct setting *ca_file;
+    struct setting *cert_file;
+    struct setting *key_file;
+    int auth;
+    int unroutable;
     int exchange_type;
     bool declare;
     bool queues_may_reject;
@@ -22,6 +36,8 @@ extern const struct option_spec rabbitmq_options[];
 
 bool rabbitmq_configure(struct sink_config *config, struct error *error);
 
+/* The one exchange that all events go to, or null if it depends on the event or always exists. */
+const char *rabbitmq_fixed_exchange(const struct sink_config *config);
 /* The exchange that the sink must declare, or null. */
 const char *rabbitmq_exchange_to_declare(const struct sink_config *config);
 struct slice rabbitmq_exchange_type(const struct sink_config *config);

@@ -7,6 +7,7 @@
 #include <openssl/ssl.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/units.h"
 
 static int connect_to(const struct addrinfo *address, int64_t timeout_us)
@@ -48,22 +49,46 @@ static bool connect_tcp(const struct dial_options *options, int *fd, struct erro
 
 const char *tls_failure(void)
 {
-    const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+    unsigned long first = ERR_peek_error();
+    const char *reason = ERR_SYSTEM_ERROR(first) ? strerror(ERR_GET_REASON(first))
+                                                 : ERR_reason_error_string(ERR_peek_last_error());
     ERR_clear_error();
     return reason ? reason : "the connection closed";
+}
+
+/* An encrypted key must fail, not prompt on the terminal. */
+static int refuse_passphrase(char *buffer, int size, int writing, void *context)
+{
+    (void)buffer, (void)size, (void)writing, (void)context;
+    return -1;
+}
+
+static bool load_files(SSL_CTX *context, const struct dial_options *options, struct error *error)
+{
+    SSL_CTX_set_default_passwd_cb(context, refuse_passphrase);
+    const char *bad = NULL;
+    if (!(options->ca_file ? SSL_CTX_load_verify_file(context, options->ca_file)
+                           : SSL_CTX_set_default_verify_paths(context)))
+        bad = options->ca_file ? options->ca_file : "the system's certificate authorities";
+    else if (options->cert_file && !SSL_CTX_use_certificate_chain_file(context, options->cert_file))
+        bad = options->cert_file;
+    else if (options->cert_file &&
+             (!SSL_CTX_use_PrivateKey_file(context, options->key_file, SSL_FILETYPE_PEM) ||
+              !SSL_CTX_check_private_key(context)))
+        bad = options->key_file;
+    return !bad ||
+           fail(error, "cannot load %s: %s; check that it is a readable, unencrypted PEM file", bad,
+                tls_failure());
 }
 
 static SSL *make_session(const struct dial_options *options, struct error *error)
 {
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
-    bool ok = context && SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) &&
-              (options->ca_file ? SSL_CTX_load_verify_file(context, options->ca_file)
-                                : SSL_CTX_set_default_verify_paths(context));
-    SSL *tls = ok ? SSL_new(context) : NULL;
+    invariant(context && SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION));
+    SSL *tls = NULL;
+    if (load_files(context, options, error))
+        invariant((tls = SSL_new(context)));
     SSL_CTX_free(context);
-    if (!tls)
-        error_set(error, true, "cannot load the certificate authorities in %s: %s; check the file",
-                  options->ca_file ? options->ca_file : "the system's store", tls_failure());
     return tls;
 }
 
@@ -85,8 +110,10 @@ static bool shake_hands(const struct dial_options *options, struct socket *socke
         return fail(error,
                     "the server's certificate is not trusted: %s; check the host name and ca_file",
                     X509_verify_cert_error_string(verdict));
-    error_set(error, refused, "the TLS handshake failed: %s; check that this port speaks TLS",
-              reason);
+    error_set(
+        error, refused,
+        "the TLS handshake failed: %s; check that this port speaks TLS, and any client certificate",
+        reason);
     return false;
 }
 

@@ -10,8 +10,10 @@ struct dial_options {
     const char *host;
     int port;
     int64_t timeout_us;
-    bool tls;            /* always verifies the certificate and the host name */
-    const char *ca_file; /* null for the system's authorities */
+    bool tls;              /* always verifies the certificate and the host name */
+    const char *ca_file;   /* null for the system's authorities */
+    const char *cert_file; /* null for no client certificate */
+    const char *key_file;
 };
 
 struct socket {

@@ -1,7 +1,5 @@
 #include "io/runtime/reconnect.h"
 
-#include <xxhash.h>
-
 #include "base/units.h"
 #include "io/runtime/job.h"
 
@@ -13,6 +11,7 @@ struct attempt {
     struct reconnect *reconnect;
     const struct connector *connector;
     const void *config;
+    bool first;
     void *connection;
     struct error error;
 };
@@ -20,7 +19,8 @@ struct attempt {
 static void run_attempt(struct job *job)
 {
     struct attempt *attempt = container_of(job, struct attempt, job);
-    attempt->connection = attempt->connector->connect(attempt->config, &attempt->error);
+    attempt->connection =
+        attempt->connector->connect(attempt->config, attempt->first, &attempt->error);
 }
 
 static void discard_attempt(struct job *job)
@@ -52,8 +52,33 @@ void reconnect_now(struct reconnect *reconnect)
     attempt->reconnect = reconnect;
     attempt->connector = reconnect->connector;
     attempt->config = reconnect->config;
+    attempt->first = !reconnect->has_worked;
     job_start(reconnect->core, &attempt->job);
     timer_set(reconnect->core, &reconnect->timer, reconnect->attempt_timeout_us);
+}
+
+static void abandon_attempt(struct reconnect *reconnect)
+{
+    timer_cancel(&reconnect->timer);
+    if (reconnect->attempt)
+        job_abandon(&reconnect->attempt->job);
+    reconnect->attempt = NULL;
+}
+
+static void give_up(struct reconnect *reconnect, struct error error)
+{
+    reconnect_stop(reconnect);
+    error_prefix(&error, "%s", reconnect->label);
+    reconnect->gave_up(reconnect->owner, &error);
+}
+
+static void on_deadline(struct timer *timer)
+{
+    struct reconnect *reconnect = container_of(timer, struct reconnect, deadline);
+    struct error error;
+    error_set(&error, true, "gave up at the wait_timeout: %s",
+              *reconnect->last_error.text ? reconnect->last_error.text : "there was no answer");
+    give_up(reconnect, error);
 }
 
 static void on_timer(struct timer *timer)
@@ -63,7 +88,7 @@ static void on_timer(struct timer *timer)
         reconnect_now(reconnect);
         return;
     }
-    reconnect_stop(reconnect);
+    abandon_attempt(reconnect);
     struct error error;
     error_set(&error, false, "connecting timed out; check the address and the network");
     reconnect_failed(reconnect, &error);
@@ -77,6 +102,9 @@ void reconnect_start(struct reconnect *reconnect)
         .seed = rand_r(&reconnect->core->seed),
     };
     reconnect->timer.fire = on_timer;
+    reconnect->deadline.fire = on_deadline;
+    if (reconnect->wait_timeout_us)
+        timer_set(reconnect->core, &reconnect->deadline, reconnect->wait_timeout_us);
     reconnect_now(reconnect);
 }
 
@@ -88,12 +116,15 @@ static void fail_writer(void *writer, const struct error *error)
 void reconnect_start_sink(struct reconnect *reconnect, const struct connector *connector,
                           struct writer *writer, int64_t attempt_timeout_us)
 {
+    const struct sink_config *config = writer_config(writer);
     *reconnect = (struct reconnect){
         .connector = connector,
-        .config = writer_config(writer),
+        .config = config,
+        .wait_interval_us = config->wait ? config->wait_interval_us : 0,
+        .wait_timeout_us = config->wait ? config->wait_timeout_us : 0,
         .core = writer_core(writer),
         .log = writer_log(writer),
-        .label = writer_config(writer)->label,
+        .label = config->label,
         .attempt_timeout_us = attempt_timeout_us,
         .gave_up = fail_writer,
         .owner = writer,
@@ -107,6 +138,7 @@ void reconnect_worked(struct reconnect *reconnect)
         return;
     reconnect->worked_since_us = core_now_us(reconnect->core);
     reconnect->has_worked = true;
+    timer_cancel(&reconnect->deadline);
     if (reconnect->troubled)
         log_info(reconnect->log, "%s: connected", reconnect->label);
     reconnect->troubled = false;
@@ -115,9 +147,7 @@ void reconnect_worked(struct reconnect *reconnect)
 void reconnect_failed(struct reconnect *reconnect, const struct error *error)
 {
     if (!reconnect->has_worked && (error->permanent || reconnect->impatient)) {
-        struct error final = *error;
-        error_prefix(&final, "%s", reconnect->label);
-        reconnect->gave_up(reconnect->owner, &final);
+        give_up(reconnect, *error);
         return;
     }
     int64_t now_us = core_now_us(reconnect->core);
@@ -127,19 +157,19 @@ void reconnect_failed(struct reconnect *reconnect, const struct error *error)
     }
     reconnect->worked_since_us = 0;
     /* A new cause is news, as when a server comes back but refuses the login. */
-    uint64_t cause = XXH3_64bits(error->text, strlen(error->text));
-    if (log_limit_allows(&reconnect->log_limit, now_us) || cause != reconnect->logged_cause) {
+    bool news = strcmp(error->text, reconnect->last_error.text) != 0;
+    if (log_limit_allows(&reconnect->log_limit, now_us, LOG_REPEAT_US) || news) {
         log_warning(reconnect->log, "%s: %s (will retry)", reconnect->label, error->text);
-        reconnect->logged_cause = cause;
         reconnect->troubled = true;
     }
-    timer_set(reconnect->core, &reconnect->timer, backoff_next_us(&reconnect->backoff));
+    reconnect->last_error = *error;
+    bool waiting = !reconnect->has_worked && reconnect->wait_interval_us;
+    timer_set(reconnect->core, &reconnect->timer,
+              waiting ? reconnect->wait_interval_us : backoff_next_us(&reconnect->backoff));
 }
 
 void reconnect_stop(struct reconnect *reconnect)
 {
-    timer_cancel(&reconnect->timer);
-    if (reconnect->attempt)
-        job_abandon(&reconnect->attempt->job);
-    reconnect->attempt = NULL;
+    timer_cancel(&reconnect->deadline);
+    abandon_attempt(reconnect);
 }

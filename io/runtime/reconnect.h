@@ -13,8 +13,8 @@
 struct reconnect;
 
 struct connector {
-    /* Blocks. Returns a connection, or null. */
-    void *(*connect)(const void *config, struct error *error);
+    /* Blocks. Returns a connection, or null. `first` means that none has worked yet. */
+    void *(*connect)(const void *config, bool first, struct error *error);
     /* Closes a connection that nobody wants any more, on any thread. */
     void (*discard)(void *connection);
     void (*connected)(struct reconnect *reconnect, void *connection);
@@ -28,6 +28,9 @@ struct reconnect {
     const char *label;
     int64_t attempt_timeout_us;
     bool impatient; /* until it has worked, any error gives up */
+    /* Until it has worked: a fixed pause in place of the back-off, and a deadline. 0 for none. */
+    int64_t wait_interval_us;
+    int64_t wait_timeout_us;
     void (*gave_up)(void *owner, const struct error *error);
     void *owner;
 
@@ -37,8 +40,9 @@ struct reconnect {
     struct attempt *attempt;
     struct backoff backoff;
     struct timer timer;
+    struct timer deadline;
+    struct error last_error;
     struct log_limit log_limit;
-    uint64_t logged_cause;
 };
 
 /* Fill in the first group of fields before this. */

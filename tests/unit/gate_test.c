@@ -39,7 +39,7 @@ TEST(an_exclusive_gate_passes_one_event_of_a_key_at_a_time)
     assert_passes(&gate, "5");
     gate_leave(&gate, &events[5]);
     gate_leave(&gate, &events[2]);
-    assert_int_equal(gate.passing.count, 0);
+    assert_int_equal(gate.current.count, 0);
     gate_free(&gate);
 }
 
@@ -55,18 +55,19 @@ TEST(an_open_gate_restores_the_order_of_what_comes_back)
     gate_free(&gate);
 }
 
-TEST(a_hold_covers_one_key_and_never_keyless_events)
+TEST(an_open_gate_keeps_a_key_behind_an_event_that_blocks_it)
 {
     struct gate gate = {0};
-    enter(&gate, "a-ab-");
-    gate_hold(&gate, &events[0]);
-    gate_hold(&gate, &events[1]);
-    assert_true(gate_holds(&gate, &events[2]));
-    assert_false(gate_holds(&gate, &events[3]));
-    assert_false(gate_holds(&gate, &events[4]));
+    enter(&gate, "aaba-");
+    assert_true(gate_block(&gate, gate_pass(&gate)));
+    assert_passes(&gate, "24");
+    gate_put_back(&gate, &events[0]);
+    assert_passes(&gate, "0");
+    gate_leave(&gate, &events[0]);
+    assert_passes(&gate, "13");
     gate_free(&gate);
 }
 
 RUN_TESTS(cmocka_unit_test(an_exclusive_gate_passes_one_event_of_a_key_at_a_time),
           cmocka_unit_test(an_open_gate_restores_the_order_of_what_comes_back),
-          cmocka_unit_test(a_hold_covers_one_key_and_never_keyless_events))
+          cmocka_unit_test(an_open_gate_keeps_a_key_behind_an_event_that_blocks_it))

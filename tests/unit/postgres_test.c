@@ -99,8 +99,8 @@ TEST(a_mistyped_url_never_gives_a_label_with_its_password)
         assert_null(session_label(urls[i], &error));
         assert_null(strstr(error.text, "secret"));
     }
-    char *label = session_label("postgres://db:1/shop?user=me@corp&password=secret", &error);
-    assert_string_equal(label, "postgres://db:1/shop");
+    char *label = session_label("postgres://a:1,b:2/shop?user=me@corp&password=secret", &error);
+    assert_string_equal(label, "postgres://a:1,b:2/shop");
     free(label);
 }
 

@@ -207,7 +207,7 @@ static void acknowledge(struct timer *timer)
     struct world *world = sink->actor.world;
     for (struct event *event; (event = chain_pop(&sink->in_flight));) {
         if (event->id == world->bad_id) {
-            writer_rejected(sink->writer, event, "it is bad");
+            writer_rejected(sink->writer, event, BLAME_EVENT, "it is bad");
             for (; (event = chain_pop(&sink->in_flight));)
                 writer_unknown(sink->writer, event);
         } else if (world->one_per_key && fault_strikes(&sink->actor, 50)) {
@@ -248,7 +248,6 @@ static const struct store_type store_type = {
 };
 
 static const struct source_type source_type = {
-    .store = &store_type,
     .open = source_open,
     .start = source_start,
     .resume = source_resume,
@@ -278,7 +277,10 @@ void world_configure(struct world *world, int64_t shards)
     };
     world->config = (struct pipeline_config){
         .name = "test",
-        .source = {.type = &source_type, .options = world, .label = "the source"},
+        .source = {.type = &source_type,
+                   .store = &store_type,
+                   .options = world,
+                   .label = "the source"},
         .sinks = &world->sink,
         .sink_count = 1,
         .shards = shards,

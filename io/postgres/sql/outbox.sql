@@ -15,6 +15,10 @@ BEGIN
     END IF;
 
     -- What was known about a dropped table of this name does not hold for the new one.
+    IF EXISTS (SELECT FROM baton.pipelines WHERE outbox = :'outbox' AND parked_count > 0) THEN
+        RAISE 'events of a dropped table % are still parked', :'outbox'
+            USING HINT = 'save or delete them from baton.parked first';
+    END IF;
     DELETE FROM baton.versions WHERE subject = :'outbox';
     DELETE FROM baton.pipelines WHERE outbox = :'outbox';
     DELETE FROM baton.parts WHERE outbox = :'outbox';
@@ -90,7 +94,9 @@ BEGIN
             to_hi := coalesce(
                 (SELECT o.id FROM :"outbox" o WHERE o.id > to_hi ORDER BY o.id DESC LIMIT 1), to_hi);
         END IF;
-        PERFORM baton.check_claim(claim_token);
+        IF claim_token IS NOT NULL THEN
+            PERFORM baton.check_claim(claim_token);
+        END IF;
 
         IF last_id < from_hi THEN
             -- A transaction that was open at from_snapshot is in its list, or else above its xmax.
@@ -128,6 +134,121 @@ BEGIN
             ) head;
         END IF;
     END $$;
+
+    -- Copies the first of these events to baton.parked, as many as fit the limits, and says how many.
+    -- One that is parked already, or that someone has deleted from the outbox, counts as done.
+    CREATE OR REPLACE FUNCTION :"outbox_park"(
+        claim_token uuid, ids bigint[], hashes bigint[], reasons text[], new_routes bigint,
+        events_max bigint, bytes_max bigint, OUT taken bigint, OUT total bigint)
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+    SET plan_cache_mode = force_generic_plan AS $$
+    DECLARE
+        pipeline baton.pipelines := baton.lock_pipeline(claim_token);
+    BEGIN
+        WITH new AS (
+            SELECT w.n, w.hash, w.reason, o.*,
+                pipeline.parked_count + row_number() OVER earlier <= events_max
+                    AND pipeline.parked_bytes + sum(o.size) OVER earlier - o.size < bytes_max AS fits
+            FROM unnest(ids, hashes, reasons) WITH ORDINALITY w (id, hash, reason, n), LATERAL (
+                SELECT o.*, (octet_length(o.topic) + coalesce(octet_length(o.key), 0)
+                    + coalesce(octet_length(o.type), 0) + coalesce(octet_length(o.headers::text), 0)
+                    + coalesce(octet_length(o.payload), octet_length(o.payload_bytes), 0)) AS size
+                FROM :"outbox" o WHERE o.id = w.id LIMIT 1
+            ) o
+            WHERE (SELECT true FROM baton.parked p
+                   WHERE p.pipeline_id = pipeline.id AND p.id = w.id) IS NULL
+            WINDOW earlier AS (ORDER BY w.n)
+        ), copied AS (
+            INSERT INTO baton.parked (pipeline_id, id, order_hash, created_at, message_id, size,
+                reason, topic, key, type, headers, payload, payload_bytes)
+            SELECT pipeline.id, id, hash, created_at, message_id, size,
+                reason, topic, key, type, headers, payload, payload_bytes
+            FROM new WHERE fits
+        ), scheduled AS (
+            -- A key's first event has no reason if those before it have just gone: then it is due.
+            INSERT INTO baton.parked_keys (pipeline_id, order_hash, retry_at, failures)
+            SELECT DISTINCT ON (hash) pipeline.id, hash,
+                CASE WHEN reason IS NULL THEN '-infinity' ELSE clock_timestamp() + interval '1 s' END,
+                (reason IS NOT NULL)::integer
+            FROM new WHERE fits ORDER BY hash, n
+            ON CONFLICT DO NOTHING
+        )
+        SELECT coalesce(min(n) FILTER (WHERE NOT fits) - 1, cardinality(ids)),
+            pipeline.parked_count + count(*) FILTER (WHERE fits)
+        INTO taken, total FROM new;
+        UPDATE baton.pipelines p SET routes = new_routes
+        WHERE p.id = pipeline.id AND p.routes IS DISTINCT FROM new_routes;
+    END $$;
+
+    -- After a restore or a logical migration, the transaction ids in the outbox and in the positions
+    -- are those of another cluster. This replaces them by ids below any real one: 3, plus the number
+    -- of pipelines that have yet to deliver the event. Each pipeline then resumes at the lowest that
+    -- it has yet to deliver. Returns whether there was anything to do.
+    CREATE OR REPLACE FUNCTION :"outbox_rebase"() RETURNS boolean
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    DECLARE
+        highest_id bigint;
+    BEGIN
+        -- The second look is under the lock, which only a real restore has to wait for.
+        FOR look IN 1..2 LOOP
+            IF NOT EXISTS (
+                SELECT FROM baton.versions v WHERE v.subject = :'outbox' AND v.xmin <> v.made_by::xid
+            ) AND NOT EXISTS (
+                SELECT FROM baton.positions s JOIN baton.pipelines p ON p.id = s.pipeline_id
+                WHERE p.outbox = :'outbox' AND s.xmin <> s.saved_by::xid
+            ) THEN
+                RETURN false;
+            END IF;
+            PERFORM pg_advisory_xact_lock(hashtext('baton clean-up'), hashtext(:'outbox'));
+        END LOOP;
+        PERFORM FROM baton.positions s JOIN baton.pipelines p ON p.id = s.pipeline_id
+        WHERE p.outbox = :'outbox' FOR UPDATE OF s;
+
+        WITH old AS MATERIALIZED (
+            SELECT s.pipeline_id, s.saved_at, (s.position ->> 'from')::pg_snapshot AS from_snapshot,
+                (s.position ->> 'from_hi')::bigint AS from_hi,
+                (s.position ->> 'to')::pg_snapshot AS to_snapshot,
+                (s.position ->> 'last_id')::bigint AS last_id
+            FROM baton.positions s JOIN baton.pipelines p ON p.id = s.pipeline_id
+            WHERE p.outbox = :'outbox'
+        ), judged AS MATERIALIZED (
+            -- Events written since the move have ids and transaction ids that may look delivered.
+            SELECT o.id, o.part, ARRAY(
+                SELECT pipeline_id FROM old
+                WHERE (o.created_at <= saved_at AND (
+                    o.id <= from_hi AND pg_visible_in_snapshot(o.txid, from_snapshot)
+                    OR o.id <= last_id AND pg_visible_in_snapshot(o.txid, to_snapshot))) IS NOT TRUE
+            ) AS awaited_by
+            FROM :"outbox" o
+        ), relabelled AS (
+            UPDATE :"outbox" o SET txid = (3 + least(cardinality(j.awaited_by), 400))::text::xid8
+            FROM judged j WHERE (o.id, o.part) = (j.id, j.part)
+        ), kinds AS MATERIALIZED (
+            SELECT DISTINCT awaited_by FROM judged
+        )
+        UPDATE baton.positions s
+        SET saved_by = pg_current_xact_id(), owner = NULL, lease_until = NULL, fence = s.fence + 1,
+            position = jsonb_build_object(
+                'version', 1, 'from', format('%s:%s:', first.txid, first.txid), 'from_hi', 0)
+        FROM old, LATERAL (
+            SELECT 3 + least(min(cardinality(awaited_by)), (SELECT count(*) FROM old), 400) AS txid
+            FROM kinds WHERE old.pipeline_id = ANY (awaited_by)
+        ) first
+        WHERE s.pipeline_id = old.pipeline_id;
+
+        DELETE FROM baton.claims c USING baton.pipelines p
+        WHERE p.id = c.pipeline_id AND p.outbox = :'outbox';
+        UPDATE baton.versions SET made_by = pg_current_xact_id() WHERE subject = :'outbox';
+        -- Logical replication leaves sequences behind.
+        highest_id := greatest((SELECT max(id) FROM :"outbox"), (
+            SELECT max(e.id) FROM baton.parked e JOIN baton.pipelines p ON p.id = e.pipeline_id
+            WHERE p.outbox = :'outbox'));
+        IF highest_id > coalesce(pg_sequence_last_value(:'outbox_id_seq'), 0) THEN
+            PERFORM setval(:'outbox_id_seq', highest_id);
+        END IF;
+        RETURN true;
+    END $$;
+    REVOKE EXECUTE ON FUNCTION :"outbox_rebase"() FROM PUBLIC;
 
     -- Whether every pipeline has saved a position past all of a partition's rows.
     CREATE OR REPLACE FUNCTION :"outbox_delivered"(wanted smallint) RETURNS boolean

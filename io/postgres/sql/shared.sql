@@ -13,7 +13,9 @@ BEGIN
     -- One row for these shared tables, and one for each outbox.
     CREATE TABLE baton.versions (
         subject text PRIMARY KEY,
-        version integer NOT NULL
+        version integer NOT NULL,
+        -- Equals the row's xmin, until a restore makes transaction ids meaningless.
+        made_by xid8 NOT NULL DEFAULT pg_current_xact_id()
     );
     INSERT INTO baton.versions VALUES ('baton', 1);
 
@@ -23,6 +25,11 @@ BEGIN
         name text NOT NULL,
         destination text NOT NULL,
         retention interval NOT NULL,
+        -- Kept by triggers, so that the limits cost nothing to check.
+        parked_count bigint NOT NULL DEFAULT 0,
+        parked_bytes bigint NOT NULL DEFAULT 0,
+        -- Identifies the routes by which the parked events' order hashes were computed.
+        routes bigint,
         UNIQUE (outbox, name)
     );
 
@@ -32,8 +39,8 @@ BEGIN
         hash_from bigint NOT NULL DEFAULT 0,
         hash_to bigint NOT NULL DEFAULT 4294967295,
         position jsonb NOT NULL,
-        -- Equals the row's xmin, until a restore makes transaction ids meaningless.
         saved_by xid8 NOT NULL DEFAULT pg_current_xact_id(),
+        saved_at timestamptz NOT NULL DEFAULT clock_timestamp(),
         fence bigint NOT NULL DEFAULT 0,
         owner text,
         lease_until timestamptz,
@@ -59,6 +66,58 @@ BEGIN
         PRIMARY KEY (outbox, part)
     );
 
+    -- Copies of events that could not be sent. Those with one order hash go in the order of their ids.
+    CREATE TABLE baton.parked (
+        pipeline_id integer NOT NULL REFERENCES baton.pipelines,
+        id bigint NOT NULL,
+        order_hash bigint NOT NULL,
+        created_at timestamptz NOT NULL,
+        parked_at timestamptz NOT NULL DEFAULT now(),
+        message_id uuid NOT NULL,
+        size integer NOT NULL,
+        reason text, -- null for one that only waits behind an earlier event
+        topic text NOT NULL,
+        key text,
+        type text,
+        headers jsonb,
+        payload text,
+        payload_bytes bytea,
+        PRIMARY KEY (pipeline_id, id)
+    );
+    CREATE INDEX ON baton.parked (pipeline_id, order_hash, id);
+
+    -- When each order hash is tried next. A time of -infinity means that there is hope.
+    CREATE TABLE baton.parked_keys (
+        pipeline_id integer NOT NULL REFERENCES baton.pipelines ON DELETE CASCADE,
+        order_hash bigint NOT NULL,
+        retry_at timestamptz NOT NULL DEFAULT '-infinity',
+        failures integer NOT NULL DEFAULT 0, -- in a row
+        PRIMARY KEY (pipeline_id, order_hash)
+    );
+    CREATE INDEX ON baton.parked_keys (pipeline_id, retry_at);
+
+    CREATE FUNCTION baton.count_parked() RETURNS trigger
+    LANGUAGE plpgsql AS $$
+    DECLARE
+        sign integer := CASE TG_OP WHEN 'INSERT' THEN 1 ELSE -1 END;
+    BEGIN
+        IF TG_OP = 'TRUNCATE' THEN
+            UPDATE baton.pipelines SET parked_count = 0, parked_bytes = 0;
+            RETURN NULL;
+        END IF;
+        UPDATE baton.pipelines p
+        SET parked_count = p.parked_count + sign * c.events,
+            parked_bytes = p.parked_bytes + sign * c.bytes
+        FROM (SELECT pipeline_id, count(*) AS events, sum(size) AS bytes FROM changed GROUP BY 1) c
+        WHERE p.id = c.pipeline_id;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER added AFTER INSERT ON baton.parked REFERENCING NEW TABLE AS changed
+    FOR EACH STATEMENT EXECUTE FUNCTION baton.count_parked();
+    CREATE TRIGGER removed AFTER DELETE ON baton.parked REFERENCING OLD TABLE AS changed
+    FOR EACH STATEMENT EXECUTE FUNCTION baton.count_parked();
+    CREATE TRIGGER emptied AFTER TRUNCATE ON baton.parked EXECUTE FUNCTION baton.count_parked();
+
     CREATE FUNCTION baton.check_claim(claim_token uuid) RETURNS baton.claims
     LANGUAGE plpgsql STABLE AS $$
     DECLARE
@@ -72,12 +131,25 @@ BEGIN
         RETURN claim;
     END $$;
 
+    -- Whoever changes parked events holds their pipeline's row. A takeover takes it too, so the claim
+    -- is checked again under the lock.
+    CREATE FUNCTION baton.lock_pipeline(claim_token uuid) RETURNS baton.pipelines
+    LANGUAGE plpgsql AS $$
+    DECLARE
+        claim baton.claims := baton.check_claim(claim_token);
+        pipeline baton.pipelines;
+    BEGIN
+        SELECT * INTO pipeline FROM baton.pipelines WHERE id = claim.pipeline_id FOR NO KEY UPDATE;
+        PERFORM baton.check_claim(claim_token), set_config('synchronous_commit', 'local', true);
+        RETURN pipeline;
+    END $$;
+
     -- Pages must be read in index order, whatever the statistics say. The settings last for the
-    -- transaction only, since poolers keep no session state.
+    -- transaction only, since poolers keep no session state. A replay has no claim.
     CREATE FUNCTION baton.begin_page(claim_token uuid) RETURNS void
     LANGUAGE plpgsql AS $$
     BEGIN
-        PERFORM baton.check_claim(claim_token),
+        PERFORM CASE WHEN claim_token IS NOT NULL THEN baton.check_claim(claim_token) END,
             set_config('enable_seqscan', 'off', true),
             set_config('enable_bitmapscan', 'off', true),
             set_config('enable_sort', 'off', true),
@@ -90,7 +162,8 @@ BEGIN
     CREATE FUNCTION baton.claim(
         outbox_name text, pipeline_name text, new_destination text, new_retention interval,
         first_position jsonb, claimant text, dead_owner text, lease interval,
-        OUT token uuid, OUT saved jsonb, OUT holder text, OUT old_destination text)
+        OUT token uuid, OUT saved jsonb, OUT holder text, OUT old_destination text,
+        OUT parked bigint, OUT routes bigint)
     LANGUAGE plpgsql AS $$
     DECLARE
         pipeline baton.pipelines;
@@ -112,8 +185,7 @@ BEGIN
         SELECT s.*, s.xmin = s.saved_by::xid AS genuine INTO STRICT slice FROM baton.positions s
         WHERE s.pipeline_id = pipeline.id;
         IF NOT slice.genuine THEN
-            RAISE 'the database was restored or migrated, so the saved position means nothing'
-                USING ERRCODE = 'BT002';
+            RAISE 'the database was restored or migrated' USING HINT = 'baton adapts as it reconnects';
         END IF;
         UPDATE baton.positions s
         SET owner = claimant, lease_until = clock_timestamp() + lease, fence = s.fence + 1,
@@ -128,7 +200,7 @@ BEGIN
         END IF;
 
         UPDATE baton.pipelines p SET destination = new_destination, retention = new_retention
-        WHERE p.id = pipeline.id;
+        WHERE p.id = pipeline.id RETURNING p.parked_count, p.routes INTO parked, routes;
         old_destination := nullif(pipeline.destination, new_destination);
         DELETE FROM baton.claims c WHERE c.pipeline_id = pipeline.id;
         INSERT INTO baton.claims AS c (pipeline_id, hash_from, fence)
@@ -144,11 +216,109 @@ BEGIN
         PERFORM set_config('synchronous_commit', 'local', true);
         UPDATE baton.positions s
         SET position = coalesce(new_position, s.position), saved_by = pg_current_xact_id(),
+            saved_at = CASE WHEN new_position IS NULL THEN s.saved_at ELSE clock_timestamp() END,
             owner = CASE WHEN lease IS NOT NULL THEN s.owner END,
             lease_until = clock_timestamp() + lease
         WHERE (s.pipeline_id, s.hash_from, s.fence) = (claim.pipeline_id, claim.hash_from, claim.fence);
         IF NOT FOUND THEN
             RAISE 'the claim is gone' USING ERRCODE = 'BT001';
         END IF;
+    END $$;
+
+    -- The first events of keys that are due, within both limits but at least one. A key that keeps
+    -- failing offers only its first.
+    CREATE FUNCTION baton.due_events(
+        claim_token uuid, due_by timestamptz, events_max integer, bytes_max bigint)
+    RETURNS SETOF baton.parked
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+    SET jit = off AS $$
+    DECLARE
+        pipeline baton.pipelines := baton.lock_pipeline(claim_token);
+        due baton.parked_keys;
+        event baton.parked;
+    BEGIN
+        FOR due IN
+            SELECT * FROM baton.parked_keys k
+            WHERE k.pipeline_id = pipeline.id AND k.retry_at <= due_by ORDER BY k.retry_at
+        LOOP
+            FOR event IN
+                SELECT * FROM baton.parked p
+                WHERE p.pipeline_id = pipeline.id AND p.order_hash = ANY (ARRAY[due.order_hash])
+                ORDER BY p.order_hash, p.id LIMIT CASE due.failures WHEN 0 THEN events_max ELSE 1 END
+            LOOP
+                RETURN NEXT event;
+                events_max := events_max - 1;
+                bytes_max := bytes_max - event.size;
+                IF events_max = 0 OR bytes_max <= 0 THEN
+                    RETURN;
+                END IF;
+            END LOOP;
+            IF NOT FOUND THEN
+                DELETE FROM baton.parked_keys k
+                WHERE k.pipeline_id = pipeline.id AND k.order_hash = due.order_hash;
+            END IF;
+        END LOOP;
+    END $$;
+
+    -- Takes the outcomes of a round, where a null reason means delivered. Returns how many events
+    -- are parked now.
+    CREATE FUNCTION baton.record_retries(claim_token uuid, ids bigint[], reasons text[])
+    RETURNS bigint
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+    SET jit = off AS $$
+    DECLARE
+        pipeline baton.pipelines := baton.lock_pipeline(claim_token);
+        hash bigint;
+        moved_on bigint[];
+    BEGIN
+        WITH gone AS (
+            DELETE FROM baton.parked p WHERE p.pipeline_id = pipeline.id AND p.id = ANY (ARRAY(
+                SELECT r.id FROM unnest(ids, reasons) r (id, reason) WHERE r.reason IS NULL))
+            RETURNING p.order_hash
+        ) SELECT coalesce(array_agg(order_hash), '{}') INTO moved_on FROM gone;
+        DELETE FROM baton.parked_keys k
+        WHERE k.pipeline_id = pipeline.id AND k.order_hash = ANY (moved_on) AND (
+            SELECT true FROM baton.parked p
+            WHERE p.pipeline_id = pipeline.id AND p.order_hash = ANY (ARRAY[k.order_hash])
+            ORDER BY p.order_hash, p.id LIMIT 1) IS NULL;
+        UPDATE baton.parked_keys k SET retry_at = '-infinity', failures = 0
+        WHERE k.pipeline_id = pipeline.id AND k.order_hash = ANY (moved_on) AND k.failures > 0;
+
+        FOR i IN 1..coalesce(cardinality(ids), 0) LOOP
+            CONTINUE WHEN reasons[i] IS NULL;
+            UPDATE baton.parked p SET reason = reasons[i]
+            WHERE p.pipeline_id = pipeline.id AND p.id = ids[i] AND p.reason IS DISTINCT FROM reasons[i];
+            SELECT p.order_hash INTO hash FROM baton.parked p
+            WHERE p.pipeline_id = pipeline.id AND p.id = ids[i];
+            UPDATE baton.parked_keys k SET failures = k.failures + 1,
+                retry_at = clock_timestamp() + least(2 ^ least(k.failures, 5), 30) * interval '1 s'
+            WHERE k.pipeline_id = pipeline.id AND k.order_hash = hash;
+        END LOOP;
+        RETURN (SELECT p.parked_count FROM baton.pipelines p WHERE p.id = pipeline.id);
+    END $$;
+
+    -- After a claim: takes new order hashes for some events, if the routes have changed. The last
+    -- call, which has none, makes every key due, since a restart may have fixed the cause.
+    CREATE FUNCTION baton.record_load(
+        claim_token uuid, ids bigint[], hashes bigint[], new_routes bigint, last boolean)
+    RETURNS bigint
+    LANGUAGE plpgsql AS $$
+    DECLARE
+        pipeline baton.pipelines := baton.lock_pipeline(claim_token);
+    BEGIN
+        FOR i IN 1..coalesce(cardinality(ids), 0) LOOP
+            UPDATE baton.parked p SET order_hash = hashes[i]
+            WHERE p.pipeline_id = pipeline.id AND p.id = ids[i] AND p.order_hash <> hashes[i];
+        END LOOP;
+        INSERT INTO baton.parked_keys (pipeline_id, order_hash)
+        SELECT pipeline.id, unnest(hashes) ON CONFLICT DO NOTHING;
+        IF last THEN
+            UPDATE baton.parked_keys k SET retry_at = '-infinity'
+            WHERE k.pipeline_id = pipeline.id AND k.retry_at > '-infinity';
+        END IF;
+        -- Half-way through, the hashes belong to neither the old routes nor the new.
+        UPDATE baton.pipelines p SET routes = CASE WHEN last THEN new_routes END
+        WHERE p.id = pipeline.id AND p.routes IS DISTINCT FROM new_routes;
+        RETURN pipeline.parked_count;
     END $$;
 END $baton_shared$;
