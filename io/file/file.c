@@ -160,9 +160,9 @@ static void on_io(struct io *io, int result)
     }
 }
 
-static void *open_output(const void *config, bool first, struct error *error)
+static void *open_output(const void *config, struct history history, struct error *error)
 {
-    (void)first;
+    (void)history;
     const struct file_options *options = ((const struct sink_config *)config)->options;
     struct output *output = allocate(sizeof *output);
     if (output_open(output, options->path, error))

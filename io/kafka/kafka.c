@@ -413,9 +413,9 @@ static void purge(struct timer *timer)
     kafka->retiring = kafka->outage = kafka->queue_full = false;
 }
 
-static void *connect_blocking(const void *config, bool first, struct error *error)
+static void *connect_blocking(const void *config, struct history history, struct error *error)
 {
-    return producer_connect(config, first, error);
+    return producer_connect(config, !history.has_worked, error);
 }
 
 static void discard(void *producer)

@@ -25,7 +25,9 @@ static void note_cause(const struct client *client, rd_kafka_event_t *event, str
                      kafka_value_starts(rd_kafka_conf(client->handle), "sasl.mechanisms", "SCRAM");
     const char *text = rd_kafka_event_error_string(event);
     const char *timing = strstr(text, " (after ");
-    bool refused = producer_login_failed(rd_kafka_event_error(event));
+    /* With TLS 1.3, a refusal of the client's certificate comes only after the handshake. */
+    bool refused =
+        producer_login_failed(rd_kafka_event_error(event)) || strstr(text, "SSL alert number");
     error_set(error, refused, "%.*s; %s", (int)(timing ? (size_t)(timing - text) : strlen(text)),
               text,
               old_scram ? "check the credentials; SCRAM on Kafka 4 also needs librdkafka 2.6.1 or "

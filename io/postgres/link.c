@@ -156,9 +156,9 @@ void link_query_ended(struct link *link)
         link->owner->ready(link);
 }
 
-static void *connect_blocking(const void *config, bool first, struct error *error)
+static void *connect_blocking(const void *config, struct history history, struct error *error)
 {
-    (void)first;
+    (void)history;
     return schema_connect_to_relay(config, error);
 }
 

@@ -345,7 +345,7 @@ void window_start(void *source, const struct claim *claim)
     if (!window->link.core) {
         link_open(&window->link, &link_owner, window->reader);
         /* The store has proved the settings, so a refused login here is an outage. */
-        window->link.reconnect.has_worked = true;
+        window->link.reconnect.history.has_worked = true;
     }
     window_resume(window);
 }

@@ -47,12 +47,13 @@ static const char *value_of(const struct setting *setting)
     return setting ? setting->value : NULL;
 }
 
-static bool dial_any(struct login *login, const struct rabbitmq_options *options,
+/* Each failure moves the start on, since a frozen node still accepts connections. */
+static bool dial_any(struct login *login, unsigned start, const struct rabbitmq_options *options,
                      struct error *error)
 {
     bool tls = url_has_scheme(login->url.scheme, "amqps");
     for (size_t i = 0; i < login->url.host_count; i++) {
-        const struct url_host *host = &login->url.hosts[i];
+        const struct url_host *host = &login->url.hosts[(start + i) % login->url.host_count];
         struct dial_options target = {
             .host = host->name,
             .port = host->port ? host->port
@@ -70,15 +71,15 @@ static bool dial_any(struct login *login, const struct rabbitmq_options *options
     return false;
 }
 
-static void *connect_blocking(const void *argument, bool first, struct error *error)
+static void *connect_blocking(const void *argument, struct history history, struct error *error)
 {
-    (void)first;
     const struct sink_config *config = argument;
     const struct rabbitmq_options *options = config->options;
     struct login *login = allocate(sizeof *login);
     login->socket.fd = -1;
     if (url_read(&login->url, config->url, error) &&
-        read_credentials(login, options->password, error) && dial_any(login, options, error))
+        read_credentials(login, options->password, error) &&
+        dial_any(login, history.failures, options, error))
         return login;
     free_login(login);
     return NULL;

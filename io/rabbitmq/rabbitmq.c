@@ -78,7 +78,8 @@ static void set_up(struct rabbitmq *rabbitmq, struct channel *channel)
     const char *fixed = rabbitmq_fixed_exchange(config);
     const char *declared = rabbitmq_exchange_to_declare(config);
     /* Only at the start. An exchange that goes missing later rejects events like any other. */
-    if (main && fixed && (config->wait || !declared) && !rabbitmq->connection.reconnect.has_worked)
+    if (main && fixed && (config->wait || !declared) &&
+        !rabbitmq->connection.reconnect.history.has_worked)
         declare(channel, fixed, SLICE(""), true);
     if (main && declared)
         declare(channel, declared, rabbitmq_exchange_type(config), false);

@@ -11,7 +11,7 @@ struct attempt {
     struct reconnect *reconnect;
     const struct connector *connector;
     const void *config;
-    bool first;
+    struct history history;
     void *connection;
     struct error error;
 };
@@ -20,7 +20,7 @@ static void run_attempt(struct job *job)
 {
     struct attempt *attempt = container_of(job, struct attempt, job);
     attempt->connection =
-        attempt->connector->connect(attempt->config, attempt->first, &attempt->error);
+        attempt->connector->connect(attempt->config, attempt->history, &attempt->error);
 }
 
 static void discard_attempt(struct job *job)
@@ -52,7 +52,7 @@ void reconnect_now(struct reconnect *reconnect)
     attempt->reconnect = reconnect;
     attempt->connector = reconnect->connector;
     attempt->config = reconnect->config;
-    attempt->first = !reconnect->has_worked;
+    attempt->history = reconnect->history;
     job_start(reconnect->core, &attempt->job);
     timer_set(reconnect->core, &reconnect->timer, reconnect->attempt_timeout_us);
 }
@@ -137,7 +137,7 @@ void reconnect_worked(struct reconnect *reconnect)
     if (reconnect->worked_since_us)
         return;
     reconnect->worked_since_us = core_now_us(reconnect->core);
-    reconnect->has_worked = true;
+    reconnect->history.has_worked = true;
     timer_cancel(&reconnect->deadline);
     if (reconnect->troubled)
         log_info(reconnect->log, "%s: connected", reconnect->label);
@@ -146,7 +146,7 @@ void reconnect_worked(struct reconnect *reconnect)
 
 void reconnect_failed(struct reconnect *reconnect, const struct error *error)
 {
-    if (!reconnect->has_worked && (error->permanent || reconnect->impatient)) {
+    if (!reconnect->history.has_worked && (error->permanent || reconnect->impatient)) {
         give_up(reconnect, *error);
         return;
     }
@@ -163,7 +163,8 @@ void reconnect_failed(struct reconnect *reconnect, const struct error *error)
         reconnect->troubled = true;
     }
     reconnect->last_error = *error;
-    bool waiting = !reconnect->has_worked && reconnect->wait_interval_us;
+    reconnect->history.failures++;
+    bool waiting = !reconnect->history.has_worked && reconnect->wait_interval_us;
     timer_set(reconnect->core, &reconnect->timer,
               waiting ? reconnect->wait_interval_us : backoff_next_us(&reconnect->backoff));
 }

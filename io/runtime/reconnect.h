@@ -12,9 +12,14 @@
 
 struct reconnect;
 
+struct history {
+    bool has_worked;
+    unsigned failures;
+};
+
 struct connector {
-    /* Blocks. Returns a connection, or null. `first` means that none has worked yet. */
-    void *(*connect)(const void *config, bool first, struct error *error);
+    /* Blocks. Returns a connection, or null. */
+    void *(*connect)(const void *config, struct history history, struct error *error);
     /* Closes a connection that nobody wants any more, on any thread. */
     void (*discard)(void *connection);
     void (*connected)(struct reconnect *reconnect, void *connection);
@@ -34,7 +39,7 @@ struct reconnect {
     void (*gave_up)(void *owner, const struct error *error);
     void *owner;
 
-    bool has_worked;
+    struct history history;
     bool troubled;
     int64_t worked_since_us;
     struct attempt *attempt;
