@@ -4,7 +4,7 @@
 #include <semaphore.h>
 
 #include "io/runtime/runtime.h"
-#include "tests/unit/world.h"
+#include "tests/simulation/world.h"
 
 static void note_finished(void *semaphore)
 {
@@ -18,23 +18,33 @@ static void drain(enum runtime_reactor reactor, size_t threads, int64_t shards)
     assert_non_null(runtime);
     sem_t finished;
     sem_init(&finished, false, 0);
-    struct world world = {.event_count = 500, .one_per_key = shards % 2, .faults = threads > 2};
-    world_configure(&world, shards);
+    struct world world = {
+        .event_count = EVENTS_MAX,
+        .event_interval_us = 1,
+        .delay_us = 100,
+        .one_per_key = shards % 2,
+        .faults = threads > 2,
+        .bad_until_us[EVENTS_MAX - 3 * KEY_STRIDE - 1] = INT64_MAX,
+    };
+    struct relay relay;
+    relay_configure(&relay, &world, shards);
     struct pipeline_host host = {
         .cores = runtime->cores,
         .core_count = threads,
         .finished = note_finished,
         .context = &finished,
     };
-    struct pipeline *pipeline = pipeline_start(&world.config, &host);
+    struct pipeline *pipeline = pipeline_start(&relay.config, &host);
     sem_wait(&finished);
     assert_true(runtime_stop(runtime));
 
+    world_check(&world);
     assert_null(world.violation);
+    assert_int_equal(world_parked_count(&world), 4);
     assert_int_equal(pipeline_status(pipeline).result, PIPELINE_DRAINED);
     assert_int_equal(world.saved, world.event_count);
+    relay_end(&relay);
     pipeline_free(pipeline);
-    world_free(&world);
 }
 
 TEST(any_number_of_shards_and_threads_delivers_in_order)
