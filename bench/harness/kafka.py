@@ -1,5 +1,6 @@
 """The private Kafka broker, and the topic that the relays fill."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +29,26 @@ class Kafka:
         self.url = service.url
         self.servers = service.url.removeprefix("kafka://")
         self.partitions = partitions
+        self.directory = service.directory
+        self.producer_settings: dict[str, str] = {}
         self._service = service
         self._admin = AdminClient(self._settings())
         self._watcher = Consumer(self._settings({"group.id": "bench-watcher"}))
 
     def _settings(self, more: dict[str, Any] | None = None) -> dict[str, Any]:
         return {"bootstrap.servers": self.servers, "log_level": 3, **(more or {})}
+
+    def produce_by_tls(self) -> None:
+        """For the secured service. Watching and verifying stay on its plain listener."""
+        port = (self.directory / "tls_port").read_text().strip()
+        self.producer_settings = {
+            "bootstrap.servers": f"localhost:{port}",
+            "broker.address.family": "v4",
+            "security.protocol": "ssl",
+            "ssl.ca.location": str(self.directory / "ca.pem"),
+            "ssl.certificate.location": str(self.directory / "client.pem"),
+            "ssl.key.location": str(self.directory / "client.key"),
+        }
 
     def close(self) -> None:
         self._watcher.close()
@@ -85,14 +100,16 @@ class Kafka:
         marker.touch()
 
     def _compiler_cpu_s(self) -> float:
-        threads = Path(f"/proc/{self._service.pid}/task").iterdir()
-        compilers = [thread for thread in threads if "Compiler" in (thread / "comm").read_text()]
-        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in compilers) / 1e9
+        total_ns = 0
+        for thread in Path(f"/proc/{self._service.pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):  # threads come and go
+                if "Compiler" in (thread / "comm").read_text():
+                    total_ns += int((thread / "schedstat").read_text().split()[0])
+        return total_ns / 1e9
 
     def _produce(self, events: int, batch_size: int) -> None:
-        producer = Producer(
-            self._settings({"enable.idempotence": True, "batch.num.messages": batch_size})
-        )
+        batching = {"enable.idempotence": True, "batch.num.messages": batch_size}
+        producer = Producer(self._settings({**batching, **self.producer_settings}))
         value, headers = bytes(256), [("id", bytes(36)), ("type", b"WarmUp")]
         for number in range(events):
             producer.produce(TOPIC, value, str(number), headers=headers)

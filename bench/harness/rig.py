@@ -36,7 +36,15 @@ class Rig(ExitStack):
 
     @cached_property
     def kafka(self) -> Kafka:
-        kafka = Kafka(self._services.start("kafka"), self.options.partitions)
+        return self._prepare(Kafka(self._services.start("kafka"), self.options.partitions))
+
+    @cached_property
+    def secure_kafka(self) -> Kafka:
+        kafka = Kafka(self._services.start("kafka-secure"), self.options.partitions)
+        kafka.produce_by_tls()
+        return self._prepare(kafka)
+
+    def _prepare(self, kafka: Kafka) -> Kafka:
         self.callback(kafka.close)
         kafka.warm_up()
         self.versions["kafka"] = kafka.describe()
@@ -56,10 +64,8 @@ class Rig(ExitStack):
         """Runs one of the programs in tools/, and returns its result."""
         return json.loads(output_of(self.tool_path(name), *arguments))
 
-    def kafka_tool(self, name: str, *arguments: object) -> Any:
-        return self.tool(
-            name, self.kafka.servers, workload.TOPIC, self.kafka.partitions, *arguments
-        )
+    def kafka_tool(self, kafka: Kafka, name: str, *arguments: object) -> Any:
+        return self.tool(name, kafka.servers, workload.TOPIC, kafka.partitions, *arguments)
 
     def settle(self, outbox: workload.Outbox) -> None:
         if self.options.vacuum:

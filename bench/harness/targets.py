@@ -17,12 +17,14 @@ class Target:
     limit: float
     # If given, the limit is on baton's figure divided by this relay's.
     relative_to: str | None = None
+    # Where that relay's figure comes from, if not from the same scenario.
+    relative_in: str | None = None
 
     def measured(self, results: Results) -> float | None:
         value = results.figure(self.scenario, self.figure)
         if value is None or self.relative_to is None:
             return value
-        base = results.figure(self.scenario, self.figure, self.relative_to)
+        base = results.figure(self.relative_in or self.scenario, self.figure, self.relative_to)
         return value / base if base else None
 
     def met(self, results: Results) -> bool | None:
@@ -42,6 +44,7 @@ TARGETS = (
         for s in KAFKA
     ),
     *(Target("rate / bare publisher's", s, "events_per_s", ">=", 0.95, "bare") for s in RABBITMQ),
+    Target("rate / kafka-100's", "kafka-tls", "events_per_s", ">=", 0.6, "baton", "kafka-100"),
     Target("p99 / Debezium's", "latency", "p99_ms", "<=", 0.5, "debezium"),
     Target("p99, ms (an aim)", "latency", "p99_ms", "<=", 10),
     Target("relay and database, % of a core", "idle", "together_cpu_percent", "<", 1),

@@ -17,8 +17,10 @@ CLEAN_UP_TIMEOUT_S = 120
 class Baton(Relay):
     outbox = Outbox("baton.outbox", "topic, key, type, payload", "topic, key, type, payload")
 
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, rig: Rig, source: str = "", arguments: tuple[str, ...] = ()) -> None:
         super().__init__(rig)
+        self._source = source or rig.postgres.url
+        self._arguments = (*arguments, *rig.options.baton_args)
         self._program = rig.build / "baton"
         if not self._program.exists():
             raise BenchError(f"{self._program} does not exist; run scripts/build")
@@ -86,7 +88,7 @@ class Baton(Relay):
     def _run(self, url: str, *arguments: str) -> Iterator[Daemon]:
         options = self.rig.options
         command = [*options.baton_wrapper, self._program, "run", "--name", self._pipeline]
-        command += ["--from", self.rig.postgres.url, "--to", url, *options.baton_args, *arguments]
+        command += ["--from", self._source, "--to", url, *self._arguments, *arguments]
         with daemon(command, self.rig.logs / "baton.log") as child:
             yield child
             child.check()

@@ -10,7 +10,7 @@ from functools import partial
 
 from ..results import Figures
 from ..rig import Rig
-from . import kafka_backlog, latency, rabbitmq_backlog
+from . import kafka_backlog, latency, rabbitmq_backlog, tls
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ SCENARIOS = {
         "a backlog to Kafka, 1 event per transaction",
         ("baton", "debezium"),
         partial(kafka_backlog.measure, per_transaction=1),
+    ),
+    "kafka-tls": Scenario(
+        "kafka-100 with TLS on both sides and the epoll reactor", ("baton",), tls.measure
     ),
     "latency": Scenario(
         "from commit to a Kafka consumer, at a steady rate",

@@ -1,8 +1,10 @@
 """How fast, and at what cost, a relay drains a backlog to Kafka."""
 
 from ..commands import BenchError, say
+from ..kafka import Kafka
 from ..progress import expect_exactly, follow
 from ..relays import RELAYS
+from ..relays.base import Relay
 from ..results import Figures
 from ..rig import Rig
 from ..usage import peak_memory_mib
@@ -13,22 +15,26 @@ POLL_S = 0.2
 
 
 def measure(rig: Rig, relay_name: str, per_transaction: int, scale: int = 1) -> Figures:
-    relay, kafka = RELAYS[relay_name](rig), rig.kafka
-    events = rig.options.events * scale
+    backlog = Backlog(rig.options.events * scale, per_transaction)
+    return drain(rig, RELAYS[relay_name](rig), rig.kafka, rig.kafka.url, backlog)
+
+
+def drain(rig: Rig, relay: Relay, kafka: Kafka, url: str, backlog: Backlog) -> Figures:
+    events = backlog.events
     kafka.reset()
-    with relay.draining(Backlog(events, per_transaction), kafka.url, kafka.cpu_s) as running:
+    with relay.draining(backlog, url, kafka.cpu_s) as running:
         total = running.first + events
         follow(kafka.stored, total, running.daemon.check, POLL_S)
         cost = running.meter.per_event(events)
         cost["peak_memory_mib"] = peak_memory_mib(running.daemon.pid)
 
-    clean_up_s = relay.clean_up(kafka.url)
+    clean_up_s = relay.clean_up(url)
     if clean_up_s is not None:
         cost["database_with_clean_up_cpu_us"] = cost["database_cpu_us"] + clean_up_s * 1e6 / events
 
     say("verifying")
     expect_exactly(total, kafka.stored())
-    stamps = rig.kafka_tool("kafka_verify", running.first, events)
+    stamps = rig.kafka_tool(kafka, "kafka_verify", running.first, events)
     first_s, last_s = stamps["first_ms"] / 1000, stamps["last_ms"] / 1000
     if last_s == first_s:
         raise BenchError("the backlog is too small to time; raise --events")

@@ -27,7 +27,13 @@ class Timing(NamedTuple):
 def write_paced(rig: Rig, relay: Relay, first: int, count: int, interval_s: float) -> list[Timing]:
     statement = relay.outbox.insert_one("$1")
     result = rig.kafka_tool(
-        "kafka_latency", first, count, round(interval_s * 1e6), rig.postgres.url, statement
+        rig.kafka,
+        "kafka_latency",
+        first,
+        count,
+        round(interval_s * 1e6),
+        rig.postgres.url,
+        statement,
     )
     return [Timing(*timing) for timing in result["timings_us"]]
 
