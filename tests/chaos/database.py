@@ -35,7 +35,11 @@ class Database:
         self.gaps = []
 
     def start(self):
-        first, second = (urlsplit(self.services("start", name)[-1]) for name in self.names)
+        self.url = self.services("start", self.primary)[-1]
+        # What a killed process wrote survives without a sync, and recovery is far quicker.
+        self.sql("ALTER SYSTEM SET fsync = off")
+        self.sql("SELECT pg_reload_conf()")
+        first, second = urlsplit(self.url), urlsplit(self.services("start", self.standby)[-1])
         self.url = first._replace(netloc=f"{first.netloc},{second.hostname}:{second.port}").geturl()
 
     def connect(self):

@@ -1,6 +1,7 @@
 """A cluster of three Kafka brokers, with one replicated topic."""
 
 from contextlib import closing, suppress
+from dataclasses import replace
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -56,7 +57,8 @@ class Kafka:
 
     def inflict(self, fault, victim):
         name, leads = victim
-        self.services.inflict(fault, name)
+        # Longer pauses, since the cluster takes 3 s to replace a silent leader.
+        self.services.inflict(replace(fault, seconds=fault.seconds * 1.6), name)
         return f"kafka {fault.action}{' (leader)' if leads else ''}"
 
     def consumer(self):

@@ -61,7 +61,7 @@ def run(arguments, database, broker, directory):
     journal = {}
     problems = []
     pulse = Pulse(journal)
-    writers = [Writer(number, arguments.seed, database, journal) for number in range(WRITERS)]
+    writers = [Writer(n, arguments.seed, database, journal, pulse) for n in range(WRITERS)]
     with (
         closing(Relays(database, broker, directory)) as relays,
         background(relays.supervise, partial(broker.watch, pulse.notice)),

@@ -3,23 +3,23 @@
 import random
 from dataclasses import dataclass
 
-# Brokers take many seconds to start, so they are spared most often.
+# Brokers take many seconds to start, so they are mostly paused.
 WEIGHTS = {
-    ("relay", "kill"): 5,
-    ("relay", "pause"): 4,
-    ("relay", "restart"): 3,
-    ("postgres", "kill"): 2,
-    ("postgres", "pause"): 2,
-    ("postgres", "restart"): 1,
-    ("postgres", "failover"): 2,
-    ("postgres", "switchover"): 1,
-    ("broker", "kill"): 2,
-    ("broker", "pause"): 2,
+    ("relay", "kill"): 9,
+    ("relay", "pause"): 6,
+    ("relay", "restart"): 5,
+    ("postgres", "kill"): 5,
+    ("postgres", "pause"): 5,
+    ("postgres", "restart"): 2,
+    ("postgres", "failover"): 3,
+    ("postgres", "switchover"): 2,
+    ("broker", "kill"): 3,
+    ("broker", "pause"): 9,
     ("broker", "restart"): 1,
 }
-# Some pauses outlast the lease and the timeouts, and some do not.
-PAUSE_S = (0.3, 3.5)
-DELAY_S = (0, 0.6)
+# Least, most and likeliest. About half of the pauses outlast the lease, and a third the timeouts.
+PAUSE_S = (0.3, 4, 0.3)
+DELAY_S = (0, 0.5)
 AIMED_SHARE = 0.8
 
 
@@ -46,7 +46,7 @@ def plan(count, seed):
             number,
             *kind,
             delay_s=chance.uniform(*DELAY_S),
-            seconds=chance.uniform(*PAUSE_S),
+            seconds=chance.triangular(*PAUSE_S),
             aimed=chance.random() < AIMED_SHARE or number < len(WEIGHTS),
             pick=chance.randrange(6),
         )

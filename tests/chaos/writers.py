@@ -10,7 +10,7 @@ import psycopg2
 from records import Transaction, Written
 
 TOPIC = "chaos"
-KEYS = [f"entity{number:02}" for number in range(64)]
+KEYS = [f"entity{number:02}" for number in range(128)]
 
 SCHEMA = """
 CREATE TABLE entities (key text PRIMARY KEY, version int DEFAULT 0, latest text, previous text);
@@ -34,17 +34,18 @@ RETURNING tag, message_id::text
 
 
 class Writer:
-    def __init__(self, number, seed, database, journal):
+    def __init__(self, number, seed, database, journal, pulse):
         self.chance = random.Random(f"{seed}/{number}")
         self.tags = (f"{number}.{serial}" for serial in itertools.count())
         self.database = database
         self.journal = journal
+        self.pulse = pulse
 
     def run(self, ending):
         while not ending.is_set():
             try:
                 with closing(self.database.connect()) as connection:
-                    while not ending.wait(self.chance.uniform(0, 0.06)):
+                    while not ending.wait(self.rest_s()):
                         self.transact(connection.cursor())
             except (psycopg2.OperationalError, psycopg2.InterfaceError):
                 ending.wait(0.2)
@@ -52,6 +53,11 @@ class Writer:
                 # A broken connection may come as the base class, without a code.
                 if error.pgcode:
                     raise
+
+    def rest_s(self):
+        """Longer during an outage, so that the run is not spent on working off backlogs."""
+        behind = time.monotonic() - self.pulse.newest > 2
+        return self.chance.uniform(0, 1 if behind else 0.15)
 
     def happens(self, probability):
         return self.chance.random() < probability
@@ -61,13 +67,15 @@ class Writer:
         try:
             # Taking the transaction id before the lock lets the two orders differ.
             cursor.execute("BEGIN; SELECT pg_current_xact_id()")
+            # A wide one keeps a relay busy for long enough to be caught in the act.
+            width = 30 if self.happens(0.01) else self.chance.choice([1, 1, 1, 2, 3])
             # Sorted, against deadlocks.
-            for key in sorted(self.chance.sample(KEYS, self.chance.choice([1, 1, 1, 2, 3]))):
+            for key in sorted(self.chance.sample(KEYS, width)):
                 if self.happens(0.15):
                     self.write_in_savepoint(cursor, transaction, key)
                 self.write(cursor, transaction, key)
             slow = self.happens(0.005)
-            time.sleep(self.chance.uniform(0.3, 2.5) if slow else self.chance.uniform(0, 0.01))
+            time.sleep(self.chance.uniform(0.3, 2.5) if slow else self.chance.uniform(0, 0.06))
             if self.happens(0.1):
                 cursor.execute("ROLLBACK")
                 return
@@ -86,8 +94,7 @@ class Writer:
         cursor.execute("ROLLBACK TO attempt" if undo else "RELEASE attempt")
 
     def write(self, cursor, transaction, key):
-        # A burst spans pages, and keeps a relay busy for long enough to be caught in the act.
-        count = 150 if self.happens(0.004) else self.chance.choice([1, 1, 1, 2, 4])
+        count = 20 if self.happens(0.01) else self.chance.choice([1, 1, 1, 2, 4])
         tags = list(itertools.islice(self.tags, count))
         cursor.execute(BUMP, (count, tags[-1], key))
         version, previous = cursor.fetchone()
