@@ -14,6 +14,7 @@ from support.database import Database, administer, configure
 from support.file import File, Stdout
 from support.kafka import Topic
 from support.names import unique
+from support.parking import small_topic, unbound_queue
 from support.proxy import Proxy
 from support.rabbitmq import Queue
 from support.services import running
@@ -157,6 +158,14 @@ def stdout(tmp_path):
 def sink(request):
     """One of the fixtures above; see support/marks.py."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def obstacle(request):
+    """On RabbitMQ, unless the test is marked with on_obstacles."""
+    if getattr(request, "param", None) == "kafka":
+        return small_topic(request.getfixturevalue("make_topic"))
+    return unbound_queue(request.getfixturevalue("make_queue"))
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import pytest
 from support.audit import assert_at_least_once, assert_exactly_once
 from support.load import Load
 from support.marks import on_brokers
+from support.parking import assert_nothing_was_parked
 from support.waiting import wait_until
 
 FAULTS = pytest.mark.parametrize("fault", ["cut", "silence"])
@@ -51,6 +52,7 @@ def test_broken_broker_link_loses_nothing(baton, db, sink, sink_proxy, fault):
     sink.wait_for(events)
     relay.stop()
     assert_at_least_once(sink.read(), events)
+    assert_nothing_was_parked(db, relay)
 
 
 @on_brokers
@@ -66,6 +68,7 @@ def test_pause_of_the_broker_causes_no_duplicates(baton, db, sink, sink_proxy):
     sink_proxy.thaw()
     relay.ends()
     assert_exactly_once(sink.read(), events)
+    assert_nothing_was_parked(db, relay)
 
 
 def test_database_crash_and_restart_lose_nothing(baton, db, postgres, file):
@@ -95,3 +98,4 @@ def test_broker_restart_loses_nothing(baton, db, sink):
     sink.wait_for(load.events)
     relay.stop()
     assert_at_least_once(sink.read(), load.events)
+    assert_nothing_was_parked(db, relay)

@@ -5,6 +5,7 @@ import pytest
 from support.audit import assert_exactly_once, ids
 from support.marks import on_sinks
 from support.names import unique
+from support.parking import assert_nothing_was_parked
 from support.waiting import wait_until
 
 
@@ -84,6 +85,7 @@ def test_full_queue_gets_everything_in_order_once_it_is_drained(baton, db, make_
     wait_until(lambda: queue.read() and not relay.running, "the end of the drain")
     relay.ends()
     assert_exactly_once(queue.read(), events)
+    assert_nothing_was_parked(db, relay)
 
 
 def tls_url(server, host):

@@ -2,4 +2,4 @@
 
 import pytest
 
-pytest.register_assert_rewrite("support.audit", "support.baton")
+pytest.register_assert_rewrite("support.audit", "support.baton", "support.parking")

@@ -40,6 +40,11 @@ class Process:
         return self.output_path.read_text()
 
     @property
+    def objects(self):
+        """The output of --json."""
+        return [json.loads(line) for line in self.output.split("\n")[:-1]]
+
+    @property
     def log(self):
         return self.log_path.read_bytes().decode(errors="replace")
 
@@ -133,8 +138,14 @@ class Baton:
                 return self(*arguments, stdout=output, **options)
         return self(*arguments, **options)
 
-    def drain(self, source, sink, *flags):
-        return self.run(source, sink, "--drain", *flags).ends()
+    def drain(self, source, sink, *flags, code=0):
+        return self.run(source, sink, "--drain", *flags).ends(code)
+
+    def parked(self, source, *arguments):
+        return self("parked", *arguments, "--from", url_of(source))
+
+    def replay(self, source, sink, *flags):
+        return self("replay", "--from", url_of(source), "--to", url_of(sink), *flags)
 
     def write_file(self, config):
         """Takes YAML text, or a dict, in which databases and sinks stand for their URLs."""

@@ -56,6 +56,9 @@ class Session:
         )
         return to_events(rows)
 
+    def events(self):
+        return to_events(self.sql(f"SELECT {EVENT_COLUMNS} FROM baton.outbox ORDER BY id"))
+
     def row_ids(self):
         return [row[0] for row in self.sql("SELECT id FROM baton.outbox ORDER BY id")]
 

@@ -13,3 +13,4 @@ def on_sinks(*kinds):
 on_brokers = on_sinks("kafka", "rabbitmq")
 on_brokers_and_file = on_sinks("kafka", "rabbitmq", "file")
 on_all_sinks = on_sinks("kafka", "rabbitmq", "file", "stdout")
+on_obstacles = pytest.mark.parametrize("obstacle", ["kafka", "rabbitmq"], indirect=True)
