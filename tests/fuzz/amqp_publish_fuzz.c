@@ -4,6 +4,7 @@
 #include "tests/fuzz/fuzz.h"
 
 enum {
+    CHANNEL = 2,
     BODY_FRAME_BYTES_MAX = 64, /* small, so that short bodies are split too */
 };
 
@@ -11,7 +12,7 @@ static struct slice take_frame(struct slice *rest, uint8_t type, size_t size_max
 {
     struct frame frame;
     ssize_t size = frame_parse(*rest, size_max, &frame);
-    invariant(size > 0 && frame.type == type && frame.channel == PUBLISHING_CHANNEL);
+    invariant(size > 0 && frame.type == type && frame.channel == CHANNEL);
     *rest = (struct slice){rest->data + size, rest->size - size};
     return frame.payload;
 }
@@ -76,7 +77,7 @@ static void check_message(const struct event *event)
     struct buffer message = {0}, body = {0};
     amqp_pool_t pool;
     init_amqp_pool(&pool, 4096);
-    frame_append_message(&message, event, BODY_FRAME_BYTES_MAX);
+    frame_append_message(&message, event, CHANNEL, BODY_FRAME_BYTES_MAX);
     struct slice rest = buffer_slice(&message);
     check_method(take_frame(&rest, AMQP_FRAME_METHOD, SIZE_MAX), event, &pool);
     struct slice header = take_frame(&rest, AMQP_FRAME_HEADER, SIZE_MAX);

@@ -44,6 +44,9 @@ void fuzz(struct slice input)
     check_quantity((struct option_spec){.kind = OPTION_SIZE, .min = "1B", .max = "64GiB"}, text,
                    64 * GIB, "B");
 
+    int64_t duration_us = 0;
+    invariant(!option_parse_duration(text, &duration_us) || duration_us >= 0);
+
     bool on = false;
     bool accepted = read_option((struct option_spec){.kind = OPTION_SWITCH}, text, &on);
     invariant((accepted && on) == is_either(text, "true", "yes", "on"));

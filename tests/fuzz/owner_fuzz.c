@@ -13,7 +13,7 @@ DECLARE_WRAP(kill);
 /* No real process is asked. Those with even ids have ended. */
 int WRAP(kill)(pid_t pid, int number)
 {
-    invariant(number == 0);
+    invariant(pid > 0 && number == 0);
     errno = ESRCH;
     return pid % 2 ? 0 : -1;
 }
@@ -25,6 +25,6 @@ void fuzz(struct slice input)
     char *end = NULL;
     bool beside = strncmp(holder, HOST, strlen(HOST)) == 0;
     long pid = beside ? strtol(holder + strlen(HOST), &end, 10) : 0;
-    bool ended = pid > 0 && pid % 2 == 0 && same_text(end, SPACE);
-    invariant(dead ? ended : !ended || pid > INT32_MAX);
+    bool ended = pid > 0 && pid <= INT32_MAX && pid % 2 == 0 && same_text(end, SPACE);
+    invariant(dead == ended);
 }

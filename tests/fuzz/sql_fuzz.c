@@ -47,6 +47,23 @@ static void check_sql(const struct table *table, const char *value)
     free(sql);
 }
 
+static void check_array(const char *value)
+{
+    struct buffer array = {0};
+    sql_array_add(&array, value);
+    sql_array_add(&array, NULL);
+    const char *cursor = sql_array_text(&array);
+    take(&cursor, '{');
+    take(&cursor, '"');
+    for (; *value; value++) {
+        if (*value == '"' || *value == '\\')
+            take(&cursor, '\\');
+        take(&cursor, *value);
+    }
+    invariant(same_text(cursor, "\",NULL}"));
+    buffer_free(&array);
+}
+
 void fuzz(struct slice input)
 {
     struct table table, again;
@@ -58,4 +75,5 @@ void fuzz(struct slice input)
     invariant(table_parse(&again, table.display, &error));
     invariant(same_text(table.schema, again.schema) && same_text(table.name, again.name));
     check_sql(&table, fuzz_text(input));
+    check_array(fuzz_text(input));
 }
