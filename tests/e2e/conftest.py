@@ -17,6 +17,7 @@ from support.names import unique
 from support.parking import small_topic, unbound_queue
 from support.proxy import Proxy
 from support.rabbitmq import Queue
+from support.secure_kafka import running_secure_kafka
 from support.services import running
 
 
@@ -38,6 +39,12 @@ def postgres(secrets):
 @pytest.fixture(scope="session")
 def kafka():
     with running("kafka") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def secure_kafka(secrets):
+    with running_secure_kafka(secrets) as server:
         yield server
 
 

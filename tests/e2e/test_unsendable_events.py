@@ -11,7 +11,6 @@ from support.kafka import Topic
 from support.marks import on_brokers_and_file
 from support.names import unique
 from support.parking import parked_ids, reasons, wait_until_parked, without
-from support.secure_kafka import running_secure_kafka
 from support.waiting import wait_until
 
 NO_AUTO_CREATE = "allow.auto.create.topics=false&topic.metadata.propagation.max.ms=500"
@@ -124,17 +123,13 @@ def test_missing_kafka_topic(baton, db, topic, make_topic):
     check_bad_topic(baton, db, url, missing, topic, missing.topic, fix=missing.create)
 
 
-def test_forbidden_kafka_topic(baton, db, secrets):
-    with (
-        running_secure_kafka(secrets) as server,
-        closing(Topic(server).create()) as forbidden,
-        closing(Topic(server).create()) as allowed,
-    ):
-        server.deny_write(forbidden.topic)
-        check_bad_topic(
-            *(baton, db, server.url_for(), forbidden, allowed, "authoriz"),
-            fix=lambda: server.allow_write(forbidden.topic),
-        )
+def test_forbidden_kafka_topic(baton, db, secure_kafka, cleanup):
+    denied, allowed = (cleanup.enter_context(closing(Topic(secure_kafka))) for _ in range(2))
+    secure_kafka.deny_write(denied.create().topic)
+    check_bad_topic(
+        *(baton, db, secure_kafka.url_for(), denied, allowed.create(), "authoriz"),
+        fix=lambda: secure_kafka.allow_write(denied.topic),
+    )
 
 
 def test_unroutable_event(baton, db, obstacle):
