@@ -16,12 +16,7 @@ WATCH_PARKING = """
 CREATE TABLE parkings (parked text);
 CREATE FUNCTION note_parking() RETURNS trigger LANGUAGE plpgsql AS
     'BEGIN INSERT INTO public.parkings VALUES (left(NEW::text, 1000)); RETURN NULL; END';
-DO $$ BEGIN
-    IF to_regclass('baton.parked') IS NOT NULL THEN
-        CREATE TRIGGER note AFTER INSERT ON baton.parked
-        FOR EACH ROW EXECUTE FUNCTION note_parking();
-    END IF;
-END $$
+CREATE TRIGGER note AFTER INSERT ON baton.parked FOR EACH ROW EXECUTE FUNCTION note_parking()
 """
 LAG_S = 0.5
 

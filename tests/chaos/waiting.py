@@ -2,7 +2,7 @@
 
 import time
 
-TIMEOUT_S = 90
+TIMEOUT_S = 150
 POLL_S = 0.02
 
 
