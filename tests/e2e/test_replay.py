@@ -106,7 +106,9 @@ def test_live_relay_is_undisturbed(baton, db, file, make_file):
         saved = "SELECT (position ->> 'from_hi')::bigint > 0 FROM baton.positions"
         wait_until(lambda: db.value(saved), "a saved position")
         baton.replay(db, again, "--all").ends()
-        baton.replay(db, file, "--all").wait_for_log("lock").send(signal.SIGTERM).ends(1)
+        baton.replay(db, file, "--all").wait_for_log("is writing to it").send(signal.SIGTERM).ends(
+            1
+        )
         file.wait_for_more(50)
     assert_exactly_once(file.wait_for(load.events), load.events)
     assert db.sql("SELECT owner, fence FROM baton.positions") == lease

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from support.audit import assert_exactly_once, ids
+from support.audit import assert_at_least_once, assert_exactly_once, ids
 from support.database import Database, administer, configure
 from support.names import unique
 from support.parking import parked_ids
@@ -117,6 +117,20 @@ def test_second_restore_before_a_pipeline_has_run_again(baton, db, new_db, empty
     copy(new_db, empty_db)
     history.write_more(empty_db)
     history.assert_completes(empty_db)
+
+
+def test_restore_in_the_middle_of_a_window(baton, db, new_db, new_txids, file):
+    delivered = db.fill("orders", 3000, size=300)
+    db.sql("UPDATE baton.outbox SET type = topic")
+    pending = db.fill("orders", 3000, size=300)
+    relay = baton.run(db, file, *NEEDS_TYPE, "--park-limit", 5, "--buffer", "256KiB")
+    relay.wait_for_log("parking is full").stop()
+    assert 0 < db.value("SELECT (position ->> 'last_id')::int FROM baton.positions") < 6000
+    copy(db, new_db)
+    pending += new_db.fill("orders", 10)
+    baton.drain(new_db, file)
+    assert_at_least_once(file.read(), delivered + pending)
+    assert ids(file.read()).count(delivered[0].id) == 1
 
 
 def test_restore_before_any_pipeline_has_run(baton, db, new_db, new_txids, file):

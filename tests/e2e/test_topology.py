@@ -132,7 +132,7 @@ def test_forbidden_kafka_topic_is_not_waited_out(baton, db, secure_kafka):
     denial = acl(name, ALL, DENY)
     secure_kafka.request(CREATE_ACLS, struct.pack(">i", 1) + denial)
     wait_until(lambda: secure_kafka.has(denial), "the denial to take effect")
-    baton.run(db, secure_kafka.url_for(), "--topic", name, *WAIT).fails(1, name, "uthoriz")
+    baton.run(db, secure_kafka.url_for(), "--topic", name, *WAIT).fails(1, name, "refused")
 
 
 def test_user_who_may_not_declare_needs_declare_off(baton, db, rabbitmq, make_queue):
