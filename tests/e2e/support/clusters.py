@@ -1,9 +1,9 @@
-"""Servers that work together: a primary with a standby and a pooler, and three Kafka brokers."""
+"""Servers that work together: a primary with a standby and a pooler, and Kafka brokers."""
 
 import os
 import re
 import signal
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 
 import psycopg2
 
@@ -30,8 +30,7 @@ def paused(server):
     try:
         yield
     finally:
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGCONT)
+        os.kill(pid, signal.SIGCONT)
 
 
 class Pooler:
@@ -101,13 +100,13 @@ def running_pair(secrets):
 
 
 @contextmanager
-def running_kafka_cluster(state):
-    """Gives the brokers by their ids."""
-    brokers = {id: Service(f"kafka-{id}", state) for id in (1, 2, 3)}
-    others = ["kafka-2", "kafka-3"]
-    with ExitStack() as stack:
-        stack.callback(brokers[1].command, "stop", *others)
-        brokers[1].command("start", *others)
-        for broker in brokers.values():
-            broker.start()
-        yield brokers
+def running_two_kafka_brokers(state):
+    """Those with the ids 1 and 2, which are a quorum of their cluster."""
+    first, second = Service("kafka-1", state), Service("kafka-2", state)
+    try:
+        first.command("start", second.name)
+        first.start()
+        second.start()
+        yield first, second
+    finally:
+        first.command("stop", second.name)
