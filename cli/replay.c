@@ -57,7 +57,7 @@ static enum exit_code replay(struct invocation *invocation)
         return command_misuse(
             "choose events with --id, --key, --topic, --since or --until, or give --all");
     struct replay_request request = {given->filter, given->name ? given->name->value : NULL,
-                                     given->new_ids};
+                                     given->new_ids, given->dry_run};
     struct pipeline_config *pipeline = find_pipeline(&invocation->config, request.pipeline);
     if (!pipeline)
         return command_misuse("choose one of the file's pipelines with --name");

@@ -32,6 +32,7 @@ static void close_soon(struct reader *reader)
     timer_cancel(&reader->save_timer);
     timer_cancel(&reader->deadline);
     timer_cancel(&reader->parking.timer);
+    timer_cancel(&reader->parking.chase);
     core_post(reader->stage.core, &reader->close_task);
 }
 

@@ -169,12 +169,17 @@ void parking_receive(struct reader *reader, struct event *event)
 static void update_chase(struct reader *reader)
 {
     struct parking *parking = &reader->parking;
+    struct timer *chase = &parking->chase;
     bool tail = parking->delivered && parking->fetched < FETCH_EVENTS_MAX;
-    int64_t since_end_us = now_us(reader) - parking->chase_end_us;
-    if (tail && parking->recovering && since_end_us > 4 * CHASE_US)
-        parking->chase_end_us = now_us(reader) + CHASE_US;
-    else if (since_end_us < 0 && parking->fetched == 0 && reader->in_flight == 0)
-        parking->chase_end_us = now_us(reader);
+    if (tail && parking->recovering && now_us(reader) - chase->due_us > 4 * CHASE_US)
+        timer_set(reader->stage.core, chase, CHASE_US);
+    else if (parking->fetched == 0 && reader->in_flight == 0)
+        timer_cancel(chase);
+}
+
+static void end_chase(struct timer *timer)
+{
+    lifecycle_progress(container_of(timer, struct reader, parking.chase), false);
 }
 
 static void tell_writers_all_is_resolved(struct reader *reader)
@@ -200,12 +205,11 @@ static void after_retries(struct reader *reader)
     if (parking->total == 0 && parking->queue_length == 0)
         tell_writers_all_is_resolved(reader);
     update_chase(reader);
-    parking->chasing = now_us(reader) < parking->chase_end_us;
     parking->recovering = parking->delivered;
     parking->exhausted = parking->fetch == FETCH_PROMISING && parking->fetched == 0;
     parking->full = false; /* there may be room now */
     /* Rounds that deliver nothing are spaced out, however many keys are due. */
-    parking->round_due = parking->recovering || parking->chasing;
+    parking->round_due = parking->recovering || timer_is_set(&parking->chase);
 }
 
 void parking_recorded(struct reader *reader, int64_t total)
@@ -281,11 +285,13 @@ void parking_rewind(struct reader *reader)
     end_round(parking);
     timer_cancel(&parking->timer);
     parking->offered = 0;
-    parking->full = parking->chasing = parking->recovering = parking->exhausted = false;
+    timer_cancel(&parking->chase);
+    parking->full = parking->recovering = parking->exhausted = false;
 }
 
 void parking_init(struct reader *reader)
 {
     reader->parking.pool.bytes_max = SIZE_MAX / 2;
     reader->parking.timer.fire = on_round_due;
+    reader->parking.chase.fire = end_chase;
 }

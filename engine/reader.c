@@ -46,7 +46,7 @@ static size_t left_of(size_t limit, size_t taken)
 
 size_t reader_room(struct reader *reader, size_t wanted, size_t coming, size_t event_size)
 {
-    if (reader->parking.chasing)
+    if (timer_is_set(&reader->parking.chase))
         return 0;
     const struct batch_pool *pool = &reader->pool;
     size_t event_bytes = batch_event_bytes(event_size);
@@ -56,7 +56,9 @@ size_t reader_room(struct reader *reader, size_t wanted, size_t coming, size_t e
     wanted = MAX(wanted, 1);
     bool fits = coming + wanted <= left_of(allowed, reader->in_flight) &&
                 (coming + wanted) * event_bytes <= left_of(pool->bytes_max, pool->bytes_taken);
-    return fits || reader->in_flight + coming == 0 ? wanted : 0;
+    fits |= reader->in_flight + coming == 0;
+    atomic_store_explicit(&reader->starved, !fits, memory_order_relaxed);
+    return fits ? wanted : 0;
 }
 
 static void retire_if_done(struct reader *reader, struct batch *batch)
@@ -89,6 +91,7 @@ struct event *reader_add(struct reader *reader, size_t size)
     if (reader->batch)
         reader_mark(reader);
     struct batch *batch = reader->batch = batch_take(&reader->pool, size);
+    atomic_store_explicit(&reader->starved, !batch, memory_order_relaxed);
     if (!batch)
         return NULL;
     batch->epoch = pipeline_epoch(reader->pipeline);
@@ -113,9 +116,9 @@ void reader_dispatch(struct reader *reader, struct event *event)
     bool routed = sink < config->sink_count
                       ? route_apply(&config->sinks[sink].route, event, arena, &error)
                       : fail(&error, "no sink takes its topic \"%.*s\"", SLICE_SHOWN(event->topic));
-    /* It goes to a writer all the same, which holds its key. */
+    /* It goes through a writer all the same, so that events which fail alike queue up in order. */
     if (!routed) {
-        sink = 0;
+        sink = MIN(sink, config->sink_count - 1);
         route_fall_back(event);
         if (event->outcome == OUTCOME_PENDING)
             event_reject(event, arena, error.text);

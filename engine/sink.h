@@ -55,6 +55,7 @@ bool sink_parse_template(const struct sink_config *config, const struct setting 
 struct core *writer_core(const struct writer *writer);
 const struct log *writer_log(const struct writer *writer);
 const struct sink_config *writer_config(const struct writer *writer);
+bool writer_is_first_shard(const struct writer *writer);
 
 /* The sink can take events, and wants `send` called. Reading starts once every sink has said so. */
 void writer_ready(struct writer *writer);
@@ -74,8 +75,12 @@ void writer_dropped(struct writer *writer, struct event *event);
 enum blame {
     BLAME_EVENT,
     BLAME_DESTINATION, /* any event for its destination and routing key would fail alike */
+    BLAME_KNOWN,       /* it was not even sent, and more attempts would be in vain */
 };
 
 /* It cannot be sent as it is. It may come again, by the retry policy. */
 void writer_rejected(struct writer *writer, struct event *event, enum blame blame,
                      const char *reason);
+/* If a suspect's destination has only just failed for good, the reason: then it need not be sent.
+ * Ask only when nothing earlier of its key is unanswered, since events must be parked in order. */
+const char *writer_known_rejection(const struct writer *writer, const struct event *event);

@@ -40,8 +40,7 @@ struct parking {
     bool recovering; /* the last round delivered something */
     bool exhausted;  /* nothing promising is left */
     bool round_due;
-    bool chasing; /* reading is paused */
-    int64_t chase_end_us;
+    struct timer chase; /* while it is set, reading is paused */
     struct timer timer;
     struct log_limit park_log;
     struct log_limit full_log;
@@ -73,6 +72,7 @@ struct reader {
     struct pace pace;
     struct parking parking;
     size_t in_flight;
+    atomic_bool starved; /* the source is waiting for room */
     atomic_int_least64_t delivered;
     atomic_int_least64_t expected;
 
@@ -119,6 +119,8 @@ struct writer {
 
     struct chain delayed;
     struct timer delay_timer;
+    bool progressed; /* since the delay timer last fired */
+    int64_t stalled_since_us;
     struct log_limit deferral_log;
     struct log_limit drop_log;
     struct task open_task;

@@ -7,6 +7,7 @@
 #define DEFERRAL_MAX_US (500 * MILLISECOND)
 /* Delays that end this close together end at once, since each end scans all of them. */
 #define DELAY_SLACK_US (5 * MILLISECOND)
+#define STALL_US (250 * MILLISECOND)
 /* After a destination has used up an event's attempts, others are not even sent for this long. */
 #define CERTAIN_US (500 * MILLISECOND)
 
@@ -23,6 +24,11 @@ const struct log *writer_log(const struct writer *writer)
 const struct sink_config *writer_config(const struct writer *writer)
 {
     return writer->config;
+}
+
+bool writer_is_first_shard(const struct writer *writer)
+{
+    return writer == writer->pipeline->writers || writer[-1].config != writer->config;
 }
 
 void writer_ready(struct writer *writer)
@@ -81,16 +87,15 @@ static enum outcome judge(struct writer *writer, struct event *event)
         return OUTCOME_UNSENT;
     if (event->outcome != OUTCOME_PARKED && holds_cover(&writer->holds, event))
         return OUTCOME_HELD;
-    if (event->outcome != OUTCOME_PENDING)
-        return event->outcome;
+    if (holds_find_destination(&writer->holds, event))
+        event->suspect = true;
+    return event->outcome;
+}
+
+const char *writer_known_rejection(const struct writer *writer, const struct event *event)
+{
     const struct bad_destination *bad = holds_find_destination(&writer->holds, event);
-    if (!bad)
-        return OUTCOME_PENDING;
-    event->suspect = true;
-    if (core_now_us(writer->stage.core) >= bad->certain_until_us)
-        return OUTCOME_PENDING;
-    event_reject(event, arena_for(writer, event), bad->reason);
-    return OUTCOME_REJECTED;
+    return bad && core_now_us(writer->stage.core) < bad->certain_until_us ? bad->reason : NULL;
 }
 
 struct event *writer_next(struct writer *writer)
@@ -115,6 +120,7 @@ static void succeed(struct writer *writer, struct event *event, enum outcome out
 {
     if ((event->batch->round || event->suspect) && is_current(writer, event))
         holds_note_success(&writer->holds, event);
+    writer->progressed = true;
     finish(writer, event, outcome);
     send_soon(writer);
 }
@@ -145,17 +151,34 @@ static void delay(struct writer *writer, struct event *event, int64_t delay_us)
     event->due_us = core_now_us(core) + delay_us;
     chain_push(&writer->delayed, event);
     if (!timer_is_set(timer) || event->due_us + DELAY_SLACK_US < timer->due_us)
-        timer_set(core, timer, delay_us);
+        timer_set(core, timer, MIN(delay_us, STALL_US));
     send_soon(writer);
+}
+
+/* Events that wait for another attempt keep their buffers, and so do those behind them. Rather than
+ * hold up all other keys, they give up their attempts. */
+static bool delays_stall_the_pipeline(struct writer *writer, int64_t now_us)
+{
+    if (writer->progressed ||
+        !atomic_load_explicit(&writer->pipeline->reader.starved, memory_order_relaxed))
+        writer->stalled_since_us = 0;
+    else if (!writer->stalled_since_us)
+        writer->stalled_since_us = now_us;
+    writer->progressed = false;
+    return writer->stalled_since_us && now_us - writer->stalled_since_us >= STALL_US;
 }
 
 static void end_delays(struct timer *timer)
 {
     struct writer *writer = container_of(timer, struct writer, delay_timer);
     int64_t now_us = core_now_us(writer->stage.core);
+    bool stalled = delays_stall_the_pipeline(writer, now_us);
     struct chain delayed = chain_take(&writer->delayed);
     for (struct event *event; (event = chain_pop(&delayed));) {
-        if (event->due_us <= now_us)
+        /* Only a rejected event has a reason. A deferred one is never parked. */
+        if (stalled && event->reason)
+            event->outcome = OUTCOME_REJECTED;
+        if (event->due_us <= now_us || event->outcome == OUTCOME_REJECTED)
             writer_unknown(writer, event);
         else
             delay(writer, event, MAX(event->due_us - now_us, DELAY_SLACK_US));
@@ -179,12 +202,15 @@ void writer_rejected(struct writer *writer, struct event *event, enum blame blam
                      const char *reason)
 {
     const struct retry_policy *policy = &writer->pipeline->config->retry;
+    /* Before anything can clear the holds, which may own the text. */
+    if (!event->reason || strcmp(event->reason, reason) != 0)
+        event->reason = arena_copy_text(arena_for(writer, event), reason);
     bool current = is_current(writer, event);
     if (current && !gate_block(&writer->gate, event)) {
         writer_unknown(writer, event);
         return;
     }
-    bool again = has_attempts_left(writer, event);
+    bool again = blame != BLAME_KNOWN && has_attempts_left(writer, event);
     if (current && blame == BLAME_DESTINATION)
         holds_add_destination(&writer->holds, event, reason,
                               again ? 0 : core_now_us(writer->stage.core) + CERTAIN_US);
@@ -192,8 +218,8 @@ void writer_rejected(struct writer *writer, struct event *event, enum blame blam
         delay(writer, event, grown(policy->delay_us, policy->backoff, event->rejections++, HOUR));
         return;
     }
-    event_reject(event, arena_for(writer, event), reason);
-    finish(writer, event, current ? OUTCOME_REJECTED : OUTCOME_UNSENT);
+    event->outcome = OUTCOME_REJECTED;
+    finish(writer, event, judge(writer, event));
     send_soon(writer);
 }
 
@@ -209,6 +235,7 @@ void writer_deferred(struct writer *writer, struct event *event)
         log_warning(writer_log(writer),
                     "%s did not take event %" PRId64 ", as when a queue is full; retrying",
                     writer->config->label, event->id);
+    event->reason = NULL;
     delay(writer, event, grown(DEFERRAL_FIRST_US, 2, event->deferrals++, DEFERRAL_MAX_US));
 }
 

@@ -198,8 +198,25 @@ static rd_kafka_resp_err_t produce(struct kafka *kafka, struct event *event)
     return code;
 }
 
+/* All that waits for a partition has one destination, and nothing of it is in flight. */
+static bool turn_away(struct kafka *kafka, struct partition *partition)
+{
+    const struct event *first = partition->waiting.first;
+    const char *known = first->suspect ? writer_known_rejection(kafka->writer, first) : NULL;
+    if (!known)
+        return false;
+    char *reason = text_copy(known);
+    struct chain waiting = partition_take_waiting(partition);
+    for (struct event *event; (event = chain_pop(&waiting));)
+        writer_rejected(kafka->writer, event, BLAME_KNOWN, reason);
+    free(reason);
+    return true;
+}
+
 static void send_wave(struct kafka *kafka, struct wave *wave)
 {
+    if (turn_away(kafka, wave->partition))
+        return;
     rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR_NO_ERROR;
     struct event *event;
     while ((event = wave_next(wave)) && !(code = produce(kafka, event)))
@@ -229,7 +246,7 @@ static void kafka_send(void *sink)
     struct error error;
     for (struct event *event; can_send(kafka) && (event = writer_next(kafka->writer));)
         if (!topics_queue(&kafka->topics, event, kafka->producer, &error))
-            writer_rejected(kafka->writer, event, BLAME_DESTINATION, error.text);
+            writer_rejected(kafka->writer, event, BLAME_KNOWN, error.text);
     read_clocks(kafka);
     size_t before = kafka->in_flight;
     for (struct wave wave;

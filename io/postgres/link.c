@@ -30,13 +30,15 @@ static void give_up_connection(struct link *link)
     bool hopeless = link->failed && link->error.permanent &&
                     (!link->has_answered || reader_config(link->reader)->drain);
     disconnect(link);
-    if (hopeless) {
-        error_prefix(&link->error, "%s", link->reconnect.label);
-        reader_fail(link->reader, &link->error);
-    } else {
-        reconnect_failed(&link->reconnect, &link->error);
-    }
+    struct error error = link->error;
+    if (!hopeless)
+        reconnect_failed(&link->reconnect, &error);
+    /* First, so that the reader does not try a last save over this link. */
     link->owner->disconnected(link);
+    if (hopeless) {
+        error_prefix(&error, "%s", link->reconnect.label);
+        reader_fail(link->reader, &error);
+    }
 }
 
 void link_abort(struct link *link)

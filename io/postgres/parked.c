@@ -39,16 +39,23 @@ static const char *const list_sql[] = {
 
 #define CHANGE_SQL(change)                                                                         \
     "SELECT FROM baton.pipelines WHERE id = $1 FOR NO KEY UPDATE;"                                 \
-    "WITH chosen AS (SELECT id, order_hash FROM " PAGE_SQL(                                        \
-        "5000") " o), due AS ("                                                                    \
-                "  UPDATE baton.parked_keys SET retry_at = '-infinity' "                           \
-                "  WHERE pipeline_id = $1 AND order_hash = ANY (ARRAY(SELECT order_hash FROM "     \
-                "chosen)))" change " SELECT id FROM chosen ORDER BY id"
+    "WITH chosen AS " PAGE_SQL("5000") ", " change
 
-static const char retry_sql[] = CHANGE_SQL("");
-static const char discard_sql[] =
-    CHANGE_SQL(", gone AS (DELETE FROM baton.parked WHERE pipeline_id = $1 AND id = ANY "
-               "(ARRAY(SELECT id FROM chosen)))");
+#define MAKE_DUE_SQL                                                                               \
+    "due AS (UPDATE baton.parked_keys SET retry_at = '-infinity' "                                 \
+    "  WHERE pipeline_id = $1 AND order_hash = ANY (ARRAY(SELECT order_hash FROM chosen)))"
+
+static const char retry_sql[] = CHANGE_SQL(MAKE_DUE_SQL " SELECT id FROM chosen ORDER BY id");
+/* The pruning must see the deletion, so it is a statement of its own. A setting carries the page.
+ */
+static const char discard_sql[] = CHANGE_SQL(
+    MAKE_DUE_SQL
+    ", gone AS (DELETE FROM baton.parked WHERE pipeline_id = $1 AND id = ANY (ARRAY(SELECT id FROM "
+    "chosen)))"
+    " SELECT set_config('baton.ids', coalesce(array_agg(id), '{}')::text, true),"
+    "   set_config('baton.hashes', coalesce(array_agg(order_hash), '{}')::text, true) FROM chosen;"
+    "SELECT baton.prune_keys($1, current_setting('baton.hashes')::bigint[]);"
+    "SELECT unnest(current_setting('baton.ids')::bigint[]) ORDER BY 1");
 
 struct walk {
     PGconn *connection;

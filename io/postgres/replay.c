@@ -85,7 +85,8 @@ bool replay_plan(struct replay *replay, const struct source_config *config,
                  const struct replay_request *request, struct error *error)
 {
     *replay = (struct replay){.columns = make_columns(request->new_ids)};
-    PGconn *connection = schema_connect_to_relay(config, error);
+    PGconn *connection =
+        (request->dry_run ? schema_connect : schema_connect_to_relay)(config, error);
     char *chosen = connection ? filter_sql(&request->filter, connection, config, error) : NULL;
     struct buffer condition = {0};
     struct position live = {0};

@@ -9,6 +9,7 @@ struct replay_request {
     struct event_filter filter;
     const char *pipeline; /* null for the table's only one, or the one named default */
     bool new_ids;
+    bool dry_run;
 };
 
 /* Finds the events, and blocks while it does. Free the replay afterwards, also on failure. */

@@ -16,37 +16,49 @@ static bool is_true(const PGresult *result, int column)
     return *PQgetvalue(result, 0, column) == 't';
 }
 
+/* A restore builds each table's primary key, and the triggers, only once its rows are in. */
+#define COMPLETE_SQL                                                                               \
+    "(SELECT count(*) = 6 FROM pg_index WHERE indisprimary AND indisvalid AND indrelid = ANY "     \
+    "(ARRAY["                                                                                      \
+    "  to_regclass(:'outbox'), to_regclass('baton.pipelines'), to_regclass('baton.positions'),"    \
+    "  to_regclass('baton.parts'), to_regclass('baton.parked'), "                                  \
+    "to_regclass('baton.parked_keys')]::oid[])) AND "                                              \
+    "(SELECT count(*) >= 3 FROM pg_trigger WHERE tgrelid = to_regclass('baton.parked') AND NOT "   \
+    "tgisinternal)"
+
 static bool check_version(PGconn *connection, const struct source_config *config,
                           struct error *error)
 {
     PGresult *result = session_query(connection, config,
-                                     "SELECT count(*) = 2, max(version) > $1 FROM baton.versions "
+                                     "SELECT count(*) = 2, max(version) > $1, " COMPLETE_SQL
+                                     " FROM baton.versions "
                                      "WHERE subject IN ('baton', :'outbox')",
                                      SQL_VALUES(sql_integer(SCHEMA_VERSION).text), error);
     if (!result)
         return false;
     bool ours = is_true(result, 0);
     bool newer = is_true(result, 1);
+    bool complete = is_true(result, 2);
     PQclear(result);
     if (newer)
         return fail(error, "a newer baton has migrated the tables; upgrade this one");
+    if (ours && !complete)
+        return fail_for_now(error, "baton's tables lack keys or triggers, as during a restore");
     return ours || fail(error, "table %s was not made by baton; check --table, or run `baton init`",
                         postgres_table_name(config));
 }
 
 static bool check(PGconn *connection, const struct source_config *config, struct error *error)
 {
-    PGresult *result = session_query(
-        connection, config,
-        "SELECT pg_is_in_recovery(), to_regclass(:'outbox') IS NULL, "
-        "to_regclass('baton.versions') IS NULL, to_regclass('baton.positions_pkey') IS NULL",
-        NULL, error);
+    PGresult *result = session_query(connection, config,
+                                     "SELECT pg_is_in_recovery(), to_regclass(:'outbox') IS NULL, "
+                                     "to_regclass('baton.versions') IS NULL",
+                                     NULL, error);
     if (!result)
         return false;
     bool standby = is_true(result, 0);
     bool no_table = is_true(result, 1);
     bool no_versions = is_true(result, 2);
-    bool no_index = is_true(result, 3);
     PQclear(result);
     if (standby)
         return fail(error,
@@ -56,9 +68,6 @@ static bool check(PGconn *connection, const struct source_config *config, struct
                     postgres_table_name(config));
     if (no_versions)
         return fail(error, "this database has none of baton's tables; run `baton init`");
-    /* A restore builds the indexes once all rows are in. */
-    if (no_index)
-        return fail_for_now(error, "baton's tables have no indexes yet, as during a restore");
     return check_version(connection, config, error);
 }
 

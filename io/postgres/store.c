@@ -287,14 +287,13 @@ static void store_park(void *self, const struct event *event, size_t count)
 /* The sum keeps a page small even if the headers are large. */
 static const char load_sql[] = SESSION_ISOLATION "SELECT baton.begin_page($1);" LINK_COPY(
     "SELECT id, message_id, topic, key, type, headers, NULL::text, NULL::bytea FROM ("
-    "  SELECT id, message_id, topic, key, type, headers, sum(size - "
-    "coalesce(octet_length(payload), "
-    "    octet_length(payload_bytes), 0)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING EXCLUDE "
-    "CURRENT ROW) AS before"
-    "  FROM baton.parked WHERE pipeline_id = (SELECT pipeline_id FROM baton.check_claim($1)) AND "
-    "id > $2"
-    "  ORDER BY id LIMIT 10000"
-    ") page WHERE coalesce(before, 0) < $3 ORDER BY id");
+    "  SELECT *, sum(bytes) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - bytes AS before FROM ("
+    "    SELECT id, message_id, topic, key, type, headers,"
+    "      greatest(0, size - coalesce(octet_length(payload), octet_length(payload_bytes), 0)) AS "
+    "bytes"
+    "    FROM baton.parked WHERE pipeline_id = (SELECT pipeline_id FROM baton.check_claim($1))"
+    "      AND id > $2 ORDER BY id LIMIT 5000) page"
+    ") summed WHERE before < $3 ORDER BY id");
 
 static void store_fetch(void *self, enum fetch fetch)
 {

@@ -121,6 +121,11 @@ static bool configure_from(struct sink_config *config, const struct url *url, st
                     url->path ? url->path : "", named ? "?exchange=" : "", named ? named : "");
     free(hosts);
     config->one_per_key = options->queues_may_reject;
+    if (!config->one_per_key && options->unroutable == UNROUTABLE_PARK &&
+        slice_equal(rabbitmq_exchange_type(config), SLICE("headers")))
+        return setting_fail(config->url, error,
+                            "a headers exchange can return one event of a key and route the next, "
+                            "so queues_may_reject must stay true");
     struct route *route = &config->route;
     return parse_name(config, options->exchange, exchange, "baton", &route->destination, error) &&
            parse_name(config, options->routing_key, routing_key, "{topic}", &route->routing_key,

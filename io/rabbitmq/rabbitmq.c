@@ -47,8 +47,14 @@ static void rabbitmq_send(void *sink)
             channel_publish(main, event);
     }
     while (side->publishing && rabbitmq->suspects.first && !channel_unconfirmed(side) &&
-           (independent || !channel_unconfirmed(main)))
-        channel_publish(side, chain_pop(&rabbitmq->suspects));
+           (independent || !channel_unconfirmed(main))) {
+        struct event *suspect = chain_pop(&rabbitmq->suspects);
+        const char *reason = writer_known_rejection(rabbitmq->writer, suspect);
+        if (reason)
+            writer_rejected(rabbitmq->writer, suspect, BLAME_KNOWN, reason);
+        else
+            channel_publish(side, suspect);
+    }
     if (stream_is_open(stream))
         stream_flush(stream);
 }

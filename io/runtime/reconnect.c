@@ -126,6 +126,7 @@ void reconnect_start_sink(struct reconnect *reconnect, const struct connector *c
         .log = writer_log(writer),
         .label = config->label,
         .attempt_timeout_us = attempt_timeout_us,
+        .quiet = !writer_is_first_shard(writer),
         .gave_up = fail_writer,
         .owner = writer,
     };
@@ -158,7 +159,8 @@ void reconnect_failed(struct reconnect *reconnect, const struct error *error)
     reconnect->worked_since_us = 0;
     /* A new cause is news, as when a server comes back but refuses the login. */
     bool news = strcmp(error->text, reconnect->last_error.text) != 0;
-    if (log_limit_allows(&reconnect->log_limit, now_us, LOG_REPEAT_US) || news) {
+    if (!(reconnect->quiet && !reconnect->history.has_worked) &&
+        (log_limit_allows(&reconnect->log_limit, now_us, LOG_REPEAT_US) || news)) {
         log_warning(reconnect->log, "%s: %s (will retry)", reconnect->label, error->text);
         reconnect->troubled = true;
     }

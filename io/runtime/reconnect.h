@@ -32,6 +32,7 @@ struct reconnect {
     const struct log *log;
     const char *label;
     int64_t attempt_timeout_us;
+    bool quiet;     /* until it has worked, since another connection meets the same errors */
     bool impatient; /* until it has worked, any error gives up */
     /* Until it has worked: a fixed pause in place of the back-off, and a deadline. 0 for none. */
     int64_t wait_interval_us;

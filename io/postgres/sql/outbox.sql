@@ -140,10 +140,11 @@ BEGIN
     CREATE OR REPLACE FUNCTION :"outbox_park"(
         claim_token uuid, ids bigint[], hashes bigint[], reasons text[], new_routes bigint,
         events_max bigint, bytes_max bigint, OUT taken bigint, OUT total bigint)
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
-    SET plan_cache_mode = force_generic_plan AS $$
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+    SET jit = off SET plan_cache_mode = force_generic_plan AS $$
     DECLARE
         pipeline baton.pipelines := baton.lock_pipeline(claim_token);
+        claim baton.claims := baton.check_claim(claim_token);
     BEGIN
         WITH new AS (
             SELECT w.n, w.hash, w.reason, o.*,
@@ -153,7 +154,7 @@ BEGIN
                 SELECT o.*, (octet_length(o.topic) + coalesce(octet_length(o.key), 0)
                     + coalesce(octet_length(o.type), 0) + coalesce(octet_length(o.headers::text), 0)
                     + coalesce(octet_length(o.payload), octet_length(o.payload_bytes), 0)) AS size
-                FROM :"outbox" o WHERE o.id = w.id LIMIT 1
+                FROM :"outbox" o WHERE o.id = ANY (ARRAY[w.id]) ORDER BY o.id LIMIT 1
             ) o
             WHERE (SELECT true FROM baton.parked p
                    WHERE p.pipeline_id = pipeline.id AND p.id = w.id) IS NULL
@@ -166,8 +167,8 @@ BEGIN
             FROM new WHERE fits
         ), scheduled AS (
             -- A key's first event has no reason if those before it have just gone: then it is due.
-            INSERT INTO baton.parked_keys (pipeline_id, order_hash, retry_at, failures)
-            SELECT DISTINCT ON (hash) pipeline.id, hash,
+            INSERT INTO baton.parked_keys (pipeline_id, order_hash, fence, retry_at, failures)
+            SELECT DISTINCT ON (hash) pipeline.id, hash, claim.fence,
                 CASE WHEN reason IS NULL THEN '-infinity' ELSE clock_timestamp() + interval '1 s' END,
                 (reason IS NOT NULL)::integer
             FROM new WHERE fits ORDER BY hash, n
@@ -188,6 +189,7 @@ BEGIN
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     DECLARE
         highest_id bigint;
+        drawn_id bigint;
     BEGIN
         -- The second look is under the lock, which only a real restore has to wait for.
         FOR look IN 1..2 LOOP
@@ -204,6 +206,26 @@ BEGIN
         PERFORM FROM baton.positions s JOIN baton.pipelines p ON p.id = s.pipeline_id
         WHERE p.outbox = :'outbox' FOR UPDATE OF s;
 
+        -- Logical replication leaves sequences behind. Events written here before this call then have
+        -- low ids, and must move past the others, in order. They are the younger ones.
+        highest_id := greatest((SELECT max(id) FROM :"outbox"), (
+            SELECT max(e.id) FROM baton.parked e JOIN baton.pipelines p ON p.id = e.pipeline_id
+            WHERE p.outbox = :'outbox'));
+        drawn_id := coalesce(pg_sequence_last_value(:'outbox_id_seq'), 0);
+        IF highest_id > drawn_id THEN
+            PERFORM setval(:'outbox_id_seq', highest_id + drawn_id);
+            WITH native AS (
+                DELETE FROM :"outbox" o WHERE o.id <= drawn_id AND o.created_at > (
+                    SELECT m.created_at FROM :"outbox" m WHERE m.id > drawn_id
+                    ORDER BY m.id DESC LIMIT 1)
+                RETURNING o.*
+            )
+            INSERT INTO :"outbox" OVERRIDING SYSTEM VALUE
+            SELECT id + highest_id, txid, created_at, message_id, part, topic, key, type, headers,
+                payload, payload_bytes
+            FROM native;
+        END IF;
+
         WITH old AS MATERIALIZED (
             SELECT s.pipeline_id, s.saved_at, (s.position ->> 'from')::pg_snapshot AS from_snapshot,
                 (s.position ->> 'from_hi')::bigint AS from_hi,
@@ -216,7 +238,7 @@ BEGIN
             SELECT o.id, o.part, ARRAY(
                 SELECT pipeline_id FROM old
                 WHERE (o.created_at <= saved_at AND (
-                    o.id <= from_hi AND pg_visible_in_snapshot(o.txid, from_snapshot)
+                    (o.id <= from_hi OR from_hi = 0) AND pg_visible_in_snapshot(o.txid, from_snapshot)
                     OR o.id <= last_id AND pg_visible_in_snapshot(o.txid, to_snapshot))) IS NOT TRUE
             ) AS awaited_by
             FROM :"outbox" o
@@ -239,13 +261,6 @@ BEGIN
         DELETE FROM baton.claims c USING baton.pipelines p
         WHERE p.id = c.pipeline_id AND p.outbox = :'outbox';
         UPDATE baton.versions SET made_by = pg_current_xact_id() WHERE subject = :'outbox';
-        -- Logical replication leaves sequences behind.
-        highest_id := greatest((SELECT max(id) FROM :"outbox"), (
-            SELECT max(e.id) FROM baton.parked e JOIN baton.pipelines p ON p.id = e.pipeline_id
-            WHERE p.outbox = :'outbox'));
-        IF highest_id > coalesce(pg_sequence_last_value(:'outbox_id_seq'), 0) THEN
-            PERFORM setval(:'outbox_id_seq', highest_id);
-        END IF;
         RETURN true;
     END $$;
     REVOKE EXECUTE ON FUNCTION :"outbox_rebase"() FROM PUBLIC;

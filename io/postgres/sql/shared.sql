@@ -82,19 +82,24 @@ BEGIN
         headers jsonb,
         payload text,
         payload_bytes bytea,
-        PRIMARY KEY (pipeline_id, id)
+        PRIMARY KEY (pipeline_id, id),
+        CONSTRAINT headers_are_an_object CHECK (jsonb_typeof(headers) IN ('object', 'null'))
     );
-    CREATE INDEX ON baton.parked (pipeline_id, order_hash, id);
+    -- The conditions on this index and the next are always true. They keep a look-up by primary key
+    -- from using them, as it would if it was planned while the table was empty.
+    CREATE INDEX ON baton.parked (order_hash, pipeline_id, id) WHERE order_hash IS NOT NULL;
 
-    -- When each order hash is tried next. A time of -infinity means that there is hope.
+    -- When each order hash is tried next. A time of -infinity means that there is hope. A key that
+    -- last failed under an older fence is due too, since a restart may have fixed the cause.
     CREATE TABLE baton.parked_keys (
         pipeline_id integer NOT NULL REFERENCES baton.pipelines ON DELETE CASCADE,
         order_hash bigint NOT NULL,
+        fence bigint NOT NULL DEFAULT 0,
         retry_at timestamptz NOT NULL DEFAULT '-infinity',
         failures integer NOT NULL DEFAULT 0, -- in a row
         PRIMARY KEY (pipeline_id, order_hash)
     );
-    CREATE INDEX ON baton.parked_keys (pipeline_id, retry_at);
+    CREATE INDEX ON baton.parked_keys (pipeline_id, fence, retry_at) WHERE fence IS NOT NULL;
 
     CREATE FUNCTION baton.count_parked() RETURNS trigger
     LANGUAGE plpgsql AS $$
@@ -225,25 +230,51 @@ BEGIN
         END IF;
     END $$;
 
+    -- The first keys that are due, of the claim's pipeline.
+    CREATE FUNCTION baton.due_keys(claim baton.claims, due_by timestamptz, keys_max integer)
+    RETURNS SETOF baton.parked_keys
+    LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off
+    SET enable_sort = off SET enable_incremental_sort = off SET jit = off AS $$
+    BEGIN
+        RETURN QUERY
+            (SELECT * FROM baton.parked_keys k
+             WHERE k.pipeline_id = claim.pipeline_id AND k.fence = claim.fence AND k.retry_at <= due_by
+             ORDER BY k.retry_at LIMIT keys_max / 2)
+            UNION ALL
+            (SELECT * FROM baton.parked_keys k
+             WHERE k.pipeline_id = claim.pipeline_id AND k.fence < claim.fence
+             ORDER BY k.fence, k.retry_at LIMIT keys_max / 2);
+    END $$;
+
+    -- Removes those of the keys that have no events left.
+    CREATE FUNCTION baton.prune_keys(pipeline integer, hashes bigint[]) RETURNS void
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+    SET enable_incremental_sort = off SET jit = off AS $$
+    BEGIN
+        DELETE FROM baton.parked_keys k
+        WHERE k.pipeline_id = pipeline AND k.order_hash = ANY (hashes) AND (
+            SELECT true FROM baton.parked p
+            WHERE p.pipeline_id = pipeline AND p.order_hash = ANY (ARRAY[k.order_hash])
+            ORDER BY p.order_hash, p.id LIMIT 1) IS NULL;
+    END $$;
+
     -- The first events of keys that are due, within both limits but at least one. A key that keeps
-    -- failing offers only its first.
+    -- failing offers only its first. It takes no lock, since a relay that froze while the rows were on
+    -- their way would keep that from its successor.
     CREATE FUNCTION baton.due_events(
         claim_token uuid, due_by timestamptz, events_max integer, bytes_max bigint)
     RETURNS SETOF baton.parked
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
-    SET jit = off AS $$
+    LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off
+    SET enable_sort = off SET enable_incremental_sort = off SET jit = off AS $$
     DECLARE
-        pipeline baton.pipelines := baton.lock_pipeline(claim_token);
+        claim baton.claims := baton.check_claim(claim_token);
         due baton.parked_keys;
         event baton.parked;
     BEGIN
-        FOR due IN
-            SELECT * FROM baton.parked_keys k
-            WHERE k.pipeline_id = pipeline.id AND k.retry_at <= due_by ORDER BY k.retry_at
-        LOOP
+        FOR due IN SELECT * FROM baton.due_keys(claim, due_by, 2 * events_max) LOOP
             FOR event IN
                 SELECT * FROM baton.parked p
-                WHERE p.pipeline_id = pipeline.id AND p.order_hash = ANY (ARRAY[due.order_hash])
+                WHERE p.pipeline_id = claim.pipeline_id AND p.order_hash = ANY (ARRAY[due.order_hash])
                 ORDER BY p.order_hash, p.id LIMIT CASE due.failures WHEN 0 THEN events_max ELSE 1 END
             LOOP
                 RETURN NEXT event;
@@ -253,10 +284,6 @@ BEGIN
                     RETURN;
                 END IF;
             END LOOP;
-            IF NOT FOUND THEN
-                DELETE FROM baton.parked_keys k
-                WHERE k.pipeline_id = pipeline.id AND k.order_hash = due.order_hash;
-            END IF;
         END LOOP;
     END $$;
 
@@ -264,10 +291,11 @@ BEGIN
     -- are parked now.
     CREATE FUNCTION baton.record_retries(claim_token uuid, ids bigint[], reasons text[])
     RETURNS bigint
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
-    SET jit = off AS $$
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
     DECLARE
         pipeline baton.pipelines := baton.lock_pipeline(claim_token);
+        claim baton.claims := baton.check_claim(claim_token);
+        outcome record;
         hash bigint;
         moved_on bigint[];
     BEGIN
@@ -275,47 +303,47 @@ BEGIN
             DELETE FROM baton.parked p WHERE p.pipeline_id = pipeline.id AND p.id = ANY (ARRAY(
                 SELECT r.id FROM unnest(ids, reasons) r (id, reason) WHERE r.reason IS NULL))
             RETURNING p.order_hash
-        ) SELECT coalesce(array_agg(order_hash), '{}') INTO moved_on FROM gone;
-        DELETE FROM baton.parked_keys k
-        WHERE k.pipeline_id = pipeline.id AND k.order_hash = ANY (moved_on) AND (
-            SELECT true FROM baton.parked p
-            WHERE p.pipeline_id = pipeline.id AND p.order_hash = ANY (ARRAY[k.order_hash])
-            ORDER BY p.order_hash, p.id LIMIT 1) IS NULL;
+        ) SELECT array_agg(order_hash) INTO moved_on FROM gone;
+        -- A round that delivers nothing has time for the keys of events that were deleted by hand.
+        PERFORM baton.prune_keys(pipeline.id, coalesce(moved_on,
+            ARRAY(SELECT order_hash FROM baton.due_keys(claim, now(), 2000))));
         UPDATE baton.parked_keys k SET retry_at = '-infinity', failures = 0
         WHERE k.pipeline_id = pipeline.id AND k.order_hash = ANY (moved_on) AND k.failures > 0;
 
-        FOR i IN 1..coalesce(cardinality(ids), 0) LOOP
-            CONTINUE WHEN reasons[i] IS NULL;
-            UPDATE baton.parked p SET reason = reasons[i]
-            WHERE p.pipeline_id = pipeline.id AND p.id = ids[i] AND p.reason IS DISTINCT FROM reasons[i];
+        FOR outcome IN SELECT * FROM unnest(ids, reasons) r (id, reason) WHERE r.reason IS NOT NULL LOOP
+            UPDATE baton.parked p SET reason = outcome.reason
+            WHERE p.pipeline_id = pipeline.id AND p.id = outcome.id
+                AND p.reason IS DISTINCT FROM outcome.reason;
             SELECT p.order_hash INTO hash FROM baton.parked p
-            WHERE p.pipeline_id = pipeline.id AND p.id = ids[i];
-            UPDATE baton.parked_keys k SET failures = k.failures + 1,
+            WHERE p.pipeline_id = pipeline.id AND p.id = outcome.id;
+            UPDATE baton.parked_keys k SET failures = k.failures + 1, fence = claim.fence,
                 retry_at = clock_timestamp() + least(2 ^ least(k.failures, 5), 30) * interval '1 s'
             WHERE k.pipeline_id = pipeline.id AND k.order_hash = hash;
         END LOOP;
         RETURN (SELECT p.parked_count FROM baton.pipelines p WHERE p.id = pipeline.id);
     END $$;
 
-    -- After a claim: takes new order hashes for some events, if the routes have changed. The last
-    -- call, which has none, makes every key due, since a restart may have fixed the cause.
+    -- After a claim: takes new order hashes for some events, if the routes have changed.
     CREATE FUNCTION baton.record_load(
         claim_token uuid, ids bigint[], hashes bigint[], new_routes bigint, last boolean)
     RETURNS bigint
-    LANGUAGE plpgsql AS $$
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
     DECLARE
         pipeline baton.pipelines := baton.lock_pipeline(claim_token);
+        old_hash bigint;
+        old_hashes bigint[] := '{}';
     BEGIN
-        FOR i IN 1..coalesce(cardinality(ids), 0) LOOP
+        FOR i IN 1..cardinality(ids) LOOP
+            SELECT p.order_hash INTO old_hash FROM baton.parked p
+            WHERE p.pipeline_id = pipeline.id AND p.id = ids[i];
+            CONTINUE WHEN NOT FOUND OR old_hash = hashes[i];
+            old_hashes := old_hashes || old_hash;
             UPDATE baton.parked p SET order_hash = hashes[i]
-            WHERE p.pipeline_id = pipeline.id AND p.id = ids[i] AND p.order_hash <> hashes[i];
+            WHERE p.pipeline_id = pipeline.id AND p.id = ids[i];
+            INSERT INTO baton.parked_keys (pipeline_id, order_hash) VALUES (pipeline.id, hashes[i])
+            ON CONFLICT DO NOTHING;
         END LOOP;
-        INSERT INTO baton.parked_keys (pipeline_id, order_hash)
-        SELECT pipeline.id, unnest(hashes) ON CONFLICT DO NOTHING;
-        IF last THEN
-            UPDATE baton.parked_keys k SET retry_at = '-infinity'
-            WHERE k.pipeline_id = pipeline.id AND k.retry_at > '-infinity';
-        END IF;
+        PERFORM baton.prune_keys(pipeline.id, old_hashes);
         -- Half-way through, the hashes belong to neither the old routes nor the new.
         UPDATE baton.pipelines p SET routes = CASE WHEN last THEN new_routes END
         WHERE p.id = pipeline.id AND p.routes IS DISTINCT FROM new_routes;
