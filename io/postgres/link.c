@@ -18,6 +18,7 @@ static void disconnect(struct link *link)
         link->transport->close(link);
     PQfinish(link->connection);
     link->connection = NULL;
+    buffer_free(&link->unsent);
     link->queries = 0;
     link->discarding = link->paused = link->failed = link->claim_lost = false;
     timer_cancel(&link->silence);
@@ -81,7 +82,10 @@ void link_query(struct link *link, const char *sql, const char *const *values)
         link->awaiting_header = true;
         link_heard(link);
     }
-    link->transport->send(link, text);
+    if (link->sends_ahead || link->queries == 1)
+        link->transport->send(link, text);
+    else
+        buffer_append(&link->unsent, (struct slice){text, strlen(text) + 1});
     free(text);
 }
 
@@ -143,6 +147,10 @@ void link_query_ended(struct link *link)
         link->discarding = false;
         timer_cancel(&link->silence);
     }
+    if (link->unsent.size) {
+        link->transport->send(link, link->unsent.data);
+        buffer_consume(&link->unsent, strlen(link->unsent.data) + 1);
+    }
     reconnect_worked(&link->reconnect);
     if (wanted && !claim_lost) {
         link->owner->finished(link);
@@ -158,20 +166,42 @@ void link_query_ended(struct link *link)
         link->owner->ready(link);
 }
 
+struct login {
+    PGconn *connection;
+    bool pooled;
+};
+
 static void *connect_blocking(const void *config, struct history history, struct error *error)
 {
     (void)history;
-    return schema_connect_to_relay(config, error);
+    PGconn *connection = schema_connect_to_relay(config, error);
+    PGresult *result =
+        connection ? session_query(connection, config, "SELECT pg_backend_pid()", NULL, error)
+                   : NULL;
+    if (!result) {
+        PQfinish(connection);
+        return NULL;
+    }
+    /* A pooler makes up the process id that it gives at the login. */
+    struct login *login = allocate(sizeof *login);
+    *login = (struct login){connection,
+                            strtol(PQgetvalue(result, 0, 0), NULL, 10) != PQbackendPID(connection)};
+    PQclear(result);
+    return login;
 }
 
-static void discard(void *connection)
+static void discard(void *login)
 {
-    PQfinish(connection);
+    PQfinish(((struct login *)login)->connection);
+    free(login);
 }
 
-static void on_connected(struct reconnect *reconnect, void *connection)
+static void on_connected(struct reconnect *reconnect, void *argument)
 {
     struct link *link = container_of(reconnect, struct link, reconnect);
+    struct login login = *(struct login *)argument;
+    PGconn *connection = login.connection;
+    free(argument);
     int fd = fcntl(PQsocket(connection), F_DUPFD_CLOEXEC, 0);
     if (fd < 0) {
         error_set(&link->error, false, "%s; raise the limit on open files", strerror(errno));
@@ -182,6 +212,7 @@ static void on_connected(struct reconnect *reconnect, void *connection)
     link->connection = connection;
     bool encrypted = PQsslInUse(connection) || PQgssEncInUse(connection);
     link->transport = encrypted ? &libpq_transport : &direct_transport;
+    link->sends_ahead = !encrypted && !login.pooled;
     link->transport->open(link, fd);
     link->owner->ready(link);
 }

@@ -32,6 +32,10 @@ struct link {
     const struct transport *transport;
 
     size_t queries; /* unanswered */
+    /* libpq cannot send ahead of a COPY, and a pooler gives the server to another client at the
+     * first answer. There queries wait their turn here, each with its terminator. */
+    bool sends_ahead;
+    struct buffer unsent;
     bool discarding;
     bool paused;
     bool awaiting_header;
@@ -50,8 +54,6 @@ struct link {
     int fd;
     struct io readable;
     struct io writable;
-    struct buffer unsent; /* queries, each with its terminator */
-    bool running;
     bool copying;
     char *held_row;
     int held_size;

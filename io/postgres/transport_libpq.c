@@ -35,7 +35,7 @@ static enum step take_row(struct link *link)
 
 static enum step take_result(struct link *link)
 {
-    if (PQisBusy(link->connection) || !link->running)
+    if (PQisBusy(link->connection) || link->queries == 0)
         return STEP_STARVED;
     PGresult *result = PQgetResult(link->connection);
     if (!result)
@@ -62,22 +62,6 @@ static void await(struct link *link, struct io *io, enum io_kind kind)
         io_start(link->core, io, kind, link->fd, NULL, 0);
 }
 
-/* libpq cannot send ahead of a COPY. A failure is reported from on_writable, since the owner does
- * not expect it during its own call. */
-static void send_next(struct link *link)
-{
-    if (link->running || link->failed || link->unsent.size == 0)
-        return;
-    link->running = true;
-    if (!PQsendQuery(link->connection, link->unsent.data)) {
-        session_describe_result(NULL, link->connection, &link->error);
-        link_query_failed(link, NULL);
-    }
-    buffer_consume(&link->unsent, strlen(link->unsent.data) + 1);
-    if (link->failed || PQflush(link->connection) != 0)
-        await(link, &link->writable, IO_WRITABLE);
-}
-
 static void libpq_pump(struct link *link)
 {
     enum step step = STEP_STARVED;
@@ -97,11 +81,8 @@ static void libpq_pump(struct link *link)
     }
     if (step != STEP_PAUSED)
         await(link, &link->readable, IO_READABLE);
-    if (step != STEP_ENDED)
-        return;
-    link->running = false;
-    link_query_ended(link);
-    send_next(link);
+    if (step == STEP_ENDED)
+        link_query_ended(link);
 }
 
 static void on_readable(struct io *io, int result)
@@ -132,10 +113,16 @@ static void libpq_open(struct link *link, int fd)
     await(link, &link->readable, IO_READABLE);
 }
 
+/* A failure is reported from on_writable, since the owner does not expect it during its own call.
+ */
 static void libpq_send(struct link *link, const char *sql)
 {
-    buffer_append(&link->unsent, (struct slice){sql, strlen(sql) + 1});
-    send_next(link);
+    if (!PQsendQuery(link->connection, sql)) {
+        session_describe_result(NULL, link->connection, &link->error);
+        link_query_failed(link, NULL);
+    }
+    if (link->failed || PQflush(link->connection) != 0)
+        await(link, &link->writable, IO_WRITABLE);
 }
 
 static void libpq_close(struct link *link)
@@ -145,8 +132,7 @@ static void libpq_close(struct link *link)
     close(link->fd);
     PQfreemem(link->held_row);
     link->held_row = NULL;
-    buffer_free(&link->unsent);
-    link->running = link->copying = false;
+    link->copying = false;
 }
 
 const struct transport libpq_transport = {

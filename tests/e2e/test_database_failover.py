@@ -137,6 +137,13 @@ def test_standby_behind_a_pooler_is_refused(baton, db, pair, pooler, file):
     assert file.read() == []
 
 
+def test_backlog_passes_a_pooler_once_and_without_a_pause(baton, db, pooler, file):
+    events = db.fill(file.topic, 30000)
+    relay = baton.drain(db.url_with(port=pooler.port), file, "--timeout", "5s")
+    assert relay.lines("warning") == []
+    assert_exactly_once(file.read(), events)
+
+
 def test_two_relays_behind_a_pooler_deliver_once_and_hand_over(baton, db, pooler, make_file):
     url, first, second = db.url_with(port=pooler.port), make_file(), make_file()
     with Load(db, first.topic) as load:
