@@ -1,5 +1,5 @@
 /* An idempotent producer with a gapless guarantee keeps each partition in order, and retries
- * through outages by itself. Any failure that it reports ends that producer: the sink collects the
+ * through outages by itself. A failure that it reports ends that producer: the sink collects the
  * remaining reports, gives back all that was not stored, and starts a new one. A broker rejects
  * whole batches, so an event counts as rejected only once it has failed a second time, alone. */
 #include "io/kafka/kafka.h"
@@ -9,6 +9,7 @@
 
 #include "base/units.h"
 #include "base/url.h"
+#include "io/kafka/record.h"
 #include "io/kafka/topic.h"
 #include "io/runtime/job.h"
 #include "io/runtime/reconnect.h"
@@ -95,42 +96,14 @@ static void retire_for_outage(struct kafka *kafka, const char *reason)
     retire_producer(kafka);
 }
 
-enum fault {
-    FAULT_OUTAGE,
-    FAULT_SIZE,
-    FAULT_RECORD,
-    FAULT_TOPIC,
-};
-
-static enum fault fault_of(rd_kafka_resp_err_t code)
-{
-    switch (code) {
-    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
-    case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
-    case RD_KAFKA_RESP_ERR__QUEUE_FULL:
-        return FAULT_SIZE;
-    case RD_KAFKA_RESP_ERR_INVALID_MSG:
-    case RD_KAFKA_RESP_ERR_INVALID_RECORD:
-    case RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP:
-    case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
-        return FAULT_RECORD;
-    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
-    case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
-    case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
-    case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
-        return FAULT_TOPIC;
-    default:
-        return FAULT_OUTAGE;
-    }
-}
-
 static void reject(struct kafka *kafka, struct event *event, rd_kafka_resp_err_t code)
 {
     struct error reason;
     error_set(&reason, true, "Kafka refused it for topic %s: %s", partition_of(event)->topic->name,
               rd_kafka_err2str(code));
     writer_rejected(kafka->writer, event,
-                    fault_of(code) == FAULT_TOPIC ? BLAME_DESTINATION : BLAME_EVENT, reason.text);
+                    record_fault(code) == FAULT_TOPIC ? BLAME_DESTINATION : BLAME_EVENT,
+                    reason.text);
 }
 
 /* `batch_bytes` is the size of the batch that failed, or 0 if the event was all of it. */
@@ -138,7 +111,7 @@ static void on_failure(struct kafka *kafka, struct event *event, rd_kafka_resp_e
                        size_t batch_bytes)
 {
     struct partition *partition = partition_of(event);
-    enum fault fault = fault_of(code);
+    enum fault fault = record_fault(code);
     /* The gate must see the waiting events again, to keep those of the same key behind this one. */
     give_back(kafka, partition_take_waiting(partition));
     if (fault == FAULT_SIZE)
@@ -161,41 +134,11 @@ static void on_failure(struct kafka *kafka, struct event *event, rd_kafka_resp_e
         retire_producer(kafka);
 }
 
-static void add_header(rd_kafka_headers_t *headers, struct slice name, struct slice value)
-{
-    rd_kafka_header_add(headers, name.data, (ssize_t)name.size, value.data, (ssize_t)value.size);
-}
-
-static rd_kafka_headers_t *make_headers(const struct event *event)
-{
-    rd_kafka_headers_t *headers = rd_kafka_headers_new(2 + event->header_count);
-    add_header(headers, SLICE("id"), event->message_id);
-    if (event->type.data)
-        add_header(headers, SLICE("type"), event->type);
-    for (size_t i = 0; i < event->header_count; i++) {
-        struct slice name = event->headers[i].name;
-        if (!slice_equal(name, SLICE("id")) &&
-            !(event->type.data && slice_equal(name, SLICE("type"))))
-            add_header(headers, name, event->headers[i].value);
-    }
-    return headers;
-}
-
 static rd_kafka_resp_err_t produce(struct kafka *kafka, struct event *event)
 {
-    /* The payload is not copied: the event stays put until its report. */
-    rd_kafka_headers_t *headers = make_headers(event);
     enum client_role role = role_for(kafka, event);
     rd_kafka_topic_t *topic = topic_handle(partition_of(event)->topic, kafka->producer, role);
-    rd_kafka_resp_err_t code =
-        rd_kafka_producev(kafka->producer->clients[role].handle, RD_KAFKA_V_RKT(topic),
-                          RD_KAFKA_V_KEY(event->routed_key.data, event->routed_key.size),
-                          RD_KAFKA_V_VALUE((void *)event->payload.data, event->payload.size),
-                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_TIMESTAMP(kafka->timestamp_ms),
-                          RD_KAFKA_V_OPAQUE(event), RD_KAFKA_V_END);
-    if (code)
-        rd_kafka_headers_destroy(headers);
-    return code;
+    return record_produce(kafka->producer->clients[role].handle, topic, event, kafka->timestamp_ms);
 }
 
 /* All that waits for a partition has one destination, and nothing of it is in flight. */
