@@ -105,11 +105,12 @@ struct writer {
     void *sink; /* null once closed */
     struct gate gate;
     struct port to_reader;
+    uint32_t epoch; /* of its holds */
     bool ready;
     bool failed;
+    bool progressed; /* since the delay timer last fired */
 
     struct holds holds;
-    uint32_t epoch;
     /* Live events turned away: sent by the writer, received by the reader, and gone from the store.
      */
     size_t turned_away;
@@ -119,7 +120,6 @@ struct writer {
 
     struct chain delayed;
     struct timer delay_timer;
-    bool progressed; /* since the delay timer last fired */
     int64_t stalled_since_us;
     struct log_limit deferral_log;
     struct log_limit drop_log;

@@ -75,7 +75,7 @@ void *actor_create(size_t size, struct relay *relay, struct core *core,
                    void (*act)(struct timer *timer));
 void actor_act_soon(struct actor *actor);
 bool actor_meets_fault(struct actor *actor, int one_in);
-void actor_close(void *actor);
+void actor_close(void *self);
 
 void world_fill(struct event *event, int64_t id);
 int64_t world_parked_count(const struct world *world);
