@@ -64,7 +64,7 @@ def test_pg_dump_during_clean_up_stalls_nothing_and_is_complete(baton, db, file,
     events = db.fill(file.topic, 2000, size=200)
     db.sql("SELECT setval('baton.outbox_part', 1)")
     events += db.fill(file.topic, 10)
-    pg_dump = db.value("SELECT setting || '/pg_dump' FROM pg_config WHERE name = 'BINDIR'")
+    pg_dump = db.program("pg_dump")
     dump = cleanup.enter_context(subprocess.Popen([pg_dump, db.url], stdout=subprocess.PIPE))
     dumped = b""
     while b"COPY baton.outbox_0" not in dumped:

@@ -10,7 +10,9 @@ from support.load import Load
 
 
 def dump_schema(database):
-    dump = subprocess.check_output(["pg_dump", "--schema-only", database.url], text=True)
+    dump = subprocess.check_output(
+        [database.program("pg_dump"), "--schema-only", database.url], text=True
+    )
     # Newer versions put a random token on these lines.
     return [line for line in dump.splitlines() if not line.startswith("\\")]
 

@@ -48,8 +48,8 @@ def new_txids(request, db, new_db):
 
 
 def copy(old, new, *options):
-    dump = subprocess.check_output(["pg_dump", *options, old.url])
-    psql = ["psql", "--no-psqlrc", "--quiet", "--set", "ON_ERROR_STOP=1", new.url]
+    dump = subprocess.check_output([old.program("pg_dump"), *options, old.url])
+    psql = [new.program("psql"), "--no-psqlrc", "--quiet", "--set", "ON_ERROR_STOP=1", new.url]
     subprocess.run(psql, input=dump, check=True, stdout=subprocess.DEVNULL)
 
 

@@ -191,7 +191,11 @@ def test_field_too_long_for_amqp(baton, db, queue, column, value, cause):
 @pytest.mark.parametrize("may_reject", ["true", "false"])
 def test_event_over_rabbitmqs_limit(baton, db, rabbitmq, queue, may_reject):
     def set_limit(size):
-        rabbitmq.command("ctl", "eval", f"application:set_env(rabbit, max_message_size, {size}).")
+        # RabbitMQ 3 reads the first, and 4 the second.
+        setting = f"application:set_env(rabbit, max_message_size, {size})"
+        rabbitmq.command(
+            "ctl", "eval", f"{setting}, persistent_term:put(max_message_size, {size})."
+        )
 
     # Other tests stay below this limit, in case a failure leaves it in place.
     set_limit(4 << 20)

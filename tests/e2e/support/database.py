@@ -32,6 +32,10 @@ class Session:
             cursor.execute(text, values or None)
             return cursor.fetchall() if cursor.description else None
 
+    def program(self, name):
+        """A client program of the server's own version."""
+        return self.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'") + f"/{name}"
+
     def value(self, text, *values):
         return self.sql(text, *values)[0][0]
 
