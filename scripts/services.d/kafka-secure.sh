@@ -8,6 +8,9 @@
 
 source "$root/scripts/lib/kafka.sh"
 
+# Without its optimising compiler, the JVM does AES in software, at a tenth of the speed.
+server_options=("-Xmx${BATON_KAFKA_HEAP:-1g}")
+
 service_create() {
     local plain controller tls sasl password
     plain=PLAINTEXT://127.0.0.1:$(reserve_port port)
