@@ -202,6 +202,10 @@ static void after_retries(struct reader *reader)
                  parking->unreported, (int64_t)parking->total);
         parking->unreported = 0;
     }
+    /* A stop at the limit leaves events unparked. Later ones must then stay held, and unparked too.
+     */
+    if (is_stopping(reader))
+        return;
     if (parking->total == 0 && parking->queue_length == 0)
         tell_writers_all_is_resolved(reader);
     update_chase(reader);

@@ -14,6 +14,7 @@ if(BATON_SANITIZE)
   return()
 endif()
 add_test(NAME simulate COMMAND simulate 10000)
+add_test(NAME a_stop_at_the_parking_limit_keeps_order COMMAND simulate 1 537015)
 
 # Links the simulator with one engine file in which `right` has become `wrong`, and expects it to
 # report the violation. The changed copy exists only in the build directory.
