@@ -280,8 +280,10 @@ static void on_log(struct kafka *kafka, rd_kafka_event_t *event)
     const char *facility, *text;
     int level;
     rd_kafka_event_log(event, &facility, &text, &level);
-    /* on_error tells of fatal errors, and users need no notice that a setting of ours is new. */
-    bool noise = strcmp(facility, "FATAL") == 0 || strstr(text, "enable.gapless.guarantee is");
+    /* on_error tells of fatal errors. Users need no notice that a setting of ours is new, or that a
+     * broker which has just started takes a moment over its first producer id. */
+    bool noise = strcmp(facility, "FATAL") == 0 || strstr(text, "enable.gapless.guarantee is") ||
+                 strstr(text, "Coordinator load in progress");
     if (level == LOG_DEBUG)
         log_write(kafka->reconnect.log, "debug", "%s: %s", facility, text);
     else if (level <= LOG_WARNING && !noise)
