@@ -10,7 +10,7 @@
 
 enum header_type {
     HEADER_TEXT,
-    HEADER_JSON, /* the JSON text of a value that is not a string */
+    HEADER_JSON,  /* the JSON text of a value that is not a string */
 };
 
 /* Headers keep their order, and a name may repeat. */
@@ -28,6 +28,13 @@ enum outcome {
     OUTCOME_HELD,     /* not sent, because an earlier event of its key was rejected */
     OUTCOME_UNSENT,   /* its source has rewound or its pipeline is ending; it will be read again */
     OUTCOME_PARKED,   /* not for sending: it stands for a parked event, whose key must be held */
+};
+
+/* What it takes to park an event that the store cannot copy from its source. */
+struct origin {
+    struct slice name; /* tells it from the source's other events, such as a row's id */
+    bool binary;       /* the payload is no text */
+    const char *fault; /* why the source could not make sense of it, or null */
 };
 
 struct chain {
@@ -62,10 +69,12 @@ struct event {
     struct slice type;
     struct slice topic;
     struct slice key;
-    int64_t id;
+    int64_t id;      /* rises in the order that the source reads a key's events */
+    int64_t time_us; /* when it was written, since 1970 */
 
-    /* From the codec worker, if the sink has an encoder. */
-    struct slice encoded;
+    /* From the codec worker. What came from the source stays as it was, in case it is parked. */
+    const struct message *message; /* null if the sink has no codec */
+    struct slice encoded;          /* if the sink has an encoder */
 
     uint64_t sequence; /* the key gate's */
     /* The writer's, between attempts. */
@@ -73,6 +82,7 @@ struct event {
     uint32_t rejections;
     uint32_t deferrals;
     const char *reason; /* for a rejection; it lives in the batch */
+    const struct origin *origin; /* null for an event of baton's own outbox, read by windows */
 };
 
 /* For an event that has waited long enough to leave the cache. It may be null. */

@@ -1,0 +1,129 @@
+#include "base/timestamp.h"
+
+#include "base/units.h"
+
+/* The calendar repeats every 400 years. Years here begin in March, which puts a leap day last. */
+enum {
+    ERA_DAYS = 146097,
+    DAYS_BEFORE_1970 = 719468,
+};
+
+#define YEAR_1_US (-719162 * DAY)
+#define YEAR_10000_US (2932897 * DAY)
+
+struct date {
+    int year;
+    int month;
+    int day;
+};
+
+static int64_t days_of(struct date date)
+{
+    int year = date.year - (date.month <= 2);
+    int day_of_year = (153 * ((date.month + 9) % 12) + 2) / 5 + date.day - 1;
+    return year * 365 + year / 4 - year / 100 + year / 400 + day_of_year - DAYS_BEFORE_1970;
+}
+
+static struct date date_of(int64_t days_since_1970)
+{
+    int days = (int)days_since_1970 + DAYS_BEFORE_1970;
+    int century = (4 * days + 3) / ERA_DAYS;
+    days -= century * ERA_DAYS / 4;
+    int year = (4 * days + 3) / 1461;
+    days -= year * 1461 / 4;
+    int month = (5 * days + 2) / 153;
+    return (struct date){100 * century + year + (month >= 10), (month + 2) % 12 + 1,
+                         days - (153 * month + 2) / 5 + 1};
+}
+
+bool timestamp_is_valid(int64_t time_us)
+{
+    return time_us >= YEAR_1_US && time_us < YEAR_10000_US;
+}
+
+static bool take_byte(struct slice *rest, char byte)
+{
+    bool found = rest->size && *rest->data == byte;
+    *rest = (struct slice){rest->data + found, rest->size - found};
+    return found;
+}
+
+static bool take_number(struct slice *rest, size_t digits, int max, int *number)
+{
+    if (rest->size < digits)
+        return false;
+    *number = 0;
+    for (size_t i = 0; i < digits; i++) {
+        unsigned digit = (unsigned char)rest->data[i] - '0';
+        if (digit > 9)
+            return false;
+        *number = *number * 10 + (int)digit;
+    }
+    *rest = (struct slice){rest->data + digits, rest->size - digits};
+    return *number <= max;
+}
+
+/* HH, HH:MM or HH:MM:SS, as both a time and an offset are written. */
+static bool take_clock(struct slice *rest, int64_t *clock_us)
+{
+    int hour, minute = 0, second = 0;
+    if (!take_number(rest, 2, 23, &hour) ||
+        (take_byte(rest, ':') && !take_number(rest, 2, 59, &minute)) ||
+        (take_byte(rest, ':') && !take_number(rest, 2, 59, &second)))
+        return false;
+    *clock_us = hour * HOUR + minute * MINUTE + second * SECOND;
+    return true;
+}
+
+bool timestamp_parse(struct slice text, int64_t *time_us)
+{
+    struct date date;
+    int64_t clock_us, offset_us = 0;
+    if (!text.data || !take_number(&text, 4, 9999, &date.year) || !take_byte(&text, '-') ||
+        !take_number(&text, 2, 12, &date.month) || !take_byte(&text, '-') ||
+        !take_number(&text, 2, 31, &date.day) || !date.year || !date.month || !date.day ||
+        !(take_byte(&text, ' ') || take_byte(&text, 'T')) || !take_clock(&text, &clock_us))
+        return false;
+    int64_t days = days_of(date);
+    if (date.day > 28 && date_of(days).day != date.day)
+        return false;
+    if (take_byte(&text, '.'))
+        for (int digit, unit_us = 100000; take_number(&text, 1, 9, &digit); unit_us /= 10)
+            clock_us += (int64_t)digit * unit_us;
+    bool west = take_byte(&text, '-');
+    if (!west && !take_byte(&text, '+'))
+        take_byte(&text, 'Z');
+    else if (!take_clock(&text, &offset_us))
+        return false;
+    *time_us = days * DAY + clock_us + (west ? offset_us : -offset_us);
+    return text.size == 0 && timestamp_is_valid(*time_us);
+}
+
+static char *put_number(char *out, char before, int64_t number, int digits)
+{
+    if (before)
+        *out++ = before;
+    for (int i = digits; i--; number /= 10)
+        out[i] = (char)('0' + number % 10);
+    return out + digits;
+}
+
+char *timestamp_put(char *out, int64_t time_us, int fraction_digits)
+{
+    int64_t clock_us = (time_us - YEAR_1_US) % DAY;
+    struct date date = date_of((time_us - clock_us) / DAY);
+    out = put_number(out, 0, date.year, 4);
+    out = put_number(out, '-', date.month, 2);
+    out = put_number(out, '-', date.day, 2);
+    out = put_number(out, 'T', clock_us / HOUR, 2);
+    out = put_number(out, ':', clock_us / MINUTE % 60, 2);
+    out = put_number(out, ':', clock_us / SECOND % 60, 2);
+    int64_t fraction = clock_us % SECOND * 10;
+    int digits = 7;
+    for (; fraction_digits < 0 ? digits && fraction % 10 == 0 : digits > fraction_digits; digits--)
+        fraction /= 10;
+    if (digits)
+        out = put_number(out, '.', fraction, digits);
+    *out++ = 'Z';
+    return out;
+}
