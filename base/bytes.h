@@ -1,4 +1,5 @@
-/* Big-endian integers at any alignment, as PostgreSQL and AMQP put them on the wire. */
+/* Integers at any alignment: big-endian for PostgreSQL, AMQP and MessagePack, little-endian for
+ * protobuf. */
 #pragma once
 
 #include <endian.h>
@@ -24,6 +25,13 @@ static inline uint64_t load_be64(const char *bytes)
     return (uint64_t)load_be32(bytes) << 32 | load_be32(bytes + 4);
 }
 
+static inline uint64_t load_le64(const char *bytes)
+{
+    uint64_t value;
+    memcpy(&value, bytes, sizeof value);
+    return le64toh(value);
+}
+
 /* Each store returns the end of what it wrote. */
 static inline char *store_be16(char *out, uint16_t value)
 {
@@ -40,4 +48,10 @@ static inline char *store_be32(char *out, uint32_t value)
 static inline char *store_be64(char *out, uint64_t value)
 {
     return store_be32(store_be32(out, value >> 32), (uint32_t)value);
+}
+
+static inline char *store_le64(char *out, uint64_t value)
+{
+    value = htole64(value);
+    return mempcpy(out, &value, sizeof value);
 }

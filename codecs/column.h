@@ -28,4 +28,5 @@ struct column {
     char name[COLUMN_NAME_BYTES_MAX + 1];
     enum value_type type; /* of an array's elements */
     bool array;
+    bool nullable; /* false where that is not known */
 };

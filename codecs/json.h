@@ -4,7 +4,17 @@
 
 #include <stddef.h>
 
+#include "codecs/utf8.h"
 #include "engine/event.h"
+
+/* Of eight little-endian bytes, sets the high bit of the first that a string must escape, and maybe
+ * of later ones. */
+static inline uint64_t json_escaped_bytes(uint64_t word)
+{
+    uint64_t quotes = word ^ EACH_BYTE('"'), backslashes = word ^ EACH_BYTE('\\');
+    return ((word - EACH_BYTE(' ')) | (quotes - EACH_BYTE(1)) | (backslashes - EACH_BYTE(1))) &
+           ~word & EACH_BYTE(0x80);
+}
 
 /* Writes the text, which must be UTF-8, as a JSON string, and returns the end. */
 char *json_put_string(char *out, struct slice text);
