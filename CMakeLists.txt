@@ -36,18 +36,20 @@ pkg_check_modules(RABBITMQ REQUIRED IMPORTED_TARGET librabbitmq)
 pkg_check_modules(OTHERS REQUIRED IMPORTED_TARGET liburing libxxhash openssl uuid yaml-0.1)
 find_library(UNISTRING unistring REQUIRED)
 
-# Each SQL file becomes a C string of the same name.
-foreach(name shared outbox)
-  set(sql ${PROJECT_SOURCE_DIR}/io/postgres/sql/${name}.sql)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sql})
-  file(READ ${sql} bytes HEX)
+# Each of these files becomes a C string: outbox.sql is outbox_sql.
+file(GLOB EMBEDDED_FILES CONFIGURE_DEPENDS io/postgres/sql/*.sql lib/layouts/*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${EMBEDDED_FILES})
+foreach(path ${EMBEDDED_FILES})
+  get_filename_component(name ${path} NAME)
+  string(MAKE_C_IDENTIFIER ${name} name)
+  file(READ ${path} bytes HEX)
   string(REGEX REPLACE "(..)" "0x\\1," bytes ${bytes})
-  file(CONFIGURE OUTPUT ${name}_sql.c CONTENT "const char ${name}_sql[] = {${bytes} 0};\n")
-  list(APPEND SQL_SOURCES ${PROJECT_BINARY_DIR}/${name}_sql.c)
+  file(CONFIGURE OUTPUT ${name}.c CONTENT "const char ${name}[] = {${bytes} 0};\n")
+  list(APPEND EMBEDDED_SOURCES ${PROJECT_BINARY_DIR}/${name}.c)
 endforeach()
 
 file(GLOB_RECURSE LIBRARY_SOURCES CONFIGURE_DEPENDS base/*.c engine/*.c codecs/*.c io/*.c lib/*.c)
-add_library(libbaton STATIC ${LIBRARY_SOURCES} ${SQL_SOURCES})
+add_library(libbaton STATIC ${LIBRARY_SOURCES} ${EMBEDDED_SOURCES})
 set_target_properties(libbaton PROPERTIES OUTPUT_NAME baton)
 target_include_directories(libbaton PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(libbaton PUBLIC PkgConfig::LIBPQ PkgConfig::RDKAFKA PkgConfig::RABBITMQ

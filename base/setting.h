@@ -17,6 +17,7 @@ struct setting {
     char *raw;    /* as written; expand it again at each connect to follow a rotated secret */
     char *value;  /* with references expanded */
     bool known;   /* an option table has claimed it */
+    bool preset;  /* it comes from the layout, and the user has not written it */
     struct setting *first;
     struct setting *last;
     struct setting *next;

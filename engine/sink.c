@@ -4,6 +4,8 @@ bool sink_parse_template(const struct sink_config *config, const struct setting 
                          const char *from_url, const char *fallback, struct text_template **out,
                          struct error *error)
 {
+    if (setting && setting->preset && from_url)
+        setting = NULL;
     if (setting && from_url)
         return setting_fail(setting, error, "the URL sets this too; keep one of them");
     *out = template_parse(setting ? setting->value : from_url ? from_url : fallback, error);

@@ -14,6 +14,7 @@ struct writer;
 struct sink_config;
 
 struct sink_type {
+    const char *name;     /* in layouts */
     const char *url_form; /* for messages and --help */
     bool (*accepts)(const char *url);
     const struct option_spec *options;
@@ -47,7 +48,7 @@ struct sink_config {
 };
 
 /* For configure: parses the setting's value, or else the text from the URL, or else the default.
- * Both the setting and the URL's text may be null. */
+ * The URL wins over a layout's setting. Both the setting and the URL's text may be null. */
 bool sink_parse_template(const struct sink_config *config, const struct setting *setting,
                          const char *from_url, const char *fallback, struct text_template **out,
                          struct error *error);

@@ -7,6 +7,7 @@
 #include "io/kafka/kafka.h"
 #include "io/postgres/postgres.h"
 #include "io/rabbitmq/rabbitmq.h"
+#include "lib/layout.h"
 
 enum {
     NAME_BYTES_MAX = 128,
@@ -213,10 +214,16 @@ static bool find_sink_type(struct sink_config *sink, struct error *error)
 }
 
 /* A sink is a URL, or a map with one. */
-static bool read_sink(struct sink_config *sink, struct setting *setting, struct error *error)
+static bool read_sink(struct sink_config *sink, const struct setting *setting,
+                      const struct layout *layout, struct error *error)
 {
-    const struct setting *map = setting->kind == SETTING_MAP ? setting : NULL;
-    struct sink_settings settings = {.url = setting->kind == SETTING_VALUE ? setting : NULL};
+    sink->url = setting->kind == SETTING_MAP ? setting_find(setting, "url") : setting;
+    if (!sink->url || sink->url->kind != SETTING_VALUE)
+        return setting_fail(setting, error, "a sink needs a url");
+    if (!find_sink_type(sink, error))
+        return false;
+    const struct setting *map = layout_apply_to_sink(layout, sink->type->name, setting);
+    struct sink_settings settings = {0};
     option_set_defaults(sink_options, &settings);
     if (!option_read(sink_options, map, &settings, error))
         return false;
@@ -225,11 +232,6 @@ static bool read_sink(struct sink_config *sink, struct setting *setting, struct 
     sink->wait = settings.wait;
     sink->wait_interval_us = settings.wait_interval_us;
     sink->wait_timeout_us = settings.wait_timeout_us;
-    if (!settings.url)
-        return setting_fail(setting, error, "a sink needs a url");
-    sink->url = settings.url;
-    if (!find_sink_type(sink, error))
-        return false;
     const struct option_spec *tables[] = {sink_options, sink->type->options, NULL};
     sink->options = allocate(sink->type->options_size);
     option_set_defaults(sink->type->options, sink->options);
@@ -255,7 +257,8 @@ static bool is_shadowed(const struct sink_config *sinks, size_t index)
     return true;
 }
 
-static bool read_sinks(struct pipeline_config *pipeline, struct setting *to, struct error *error)
+static bool read_sinks(struct pipeline_config *pipeline, struct setting *to,
+                       const struct layout *layout, struct error *error)
 {
     size_t count = count_items(to);
     if (count == 0 || count > SINKS_MAX)
@@ -263,7 +266,7 @@ static bool read_sinks(struct pipeline_config *pipeline, struct setting *to, str
     pipeline->sinks = allocate(count * sizeof *pipeline->sinks);
     setting_for_each (item, to) {
         size_t index = pipeline->sink_count++;
-        if (!read_sink(&pipeline->sinks[index], item, error))
+        if (!read_sink(&pipeline->sinks[index], item, layout, error))
             return false;
         if (is_shadowed(pipeline->sinks, index))
             return setting_fail(
@@ -275,10 +278,9 @@ static bool read_sinks(struct pipeline_config *pipeline, struct setting *to, str
     return true;
 }
 
-static bool read_source(struct source_config *source, const struct setting *defaults,
-                        const struct setting *map, struct error *error)
+static bool read_source(struct source_config *source, const struct setting *map,
+                        struct error *error)
 {
-
     const struct source_type *type = source->type = source_types[0];
     if (source->url && !type->accepts(source->url->value))
         return setting_fail(source->url, error, "unknown kind of source; expected %s",
@@ -286,10 +288,8 @@ static bool read_source(struct source_config *source, const struct setting *defa
     const struct option_spec *tables[] = {pipeline_options, type->options, NULL};
     source->options = allocate(type->options_size);
     option_set_defaults(type->options, source->options);
-    return option_read(type->options, defaults, source->options, error) &&
-           option_read(type->options, map, source->options, error) &&
-           option_check_known(defaults, tables, error) && option_check_known(map, tables, error) &&
-           type->configure(source, error);
+    return option_read(type->options, map, source->options, error) &&
+           option_check_known(map, tables, error) && type->configure(source, error);
 }
 
 static bool check_name(const struct setting *name, struct error *error)
@@ -301,15 +301,13 @@ static bool check_name(const struct setting *name, struct error *error)
                               NAME_BYTES_MAX);
 }
 
-static bool read_pipeline(struct pipeline_config *pipeline, const struct setting *defaults,
-                          const struct setting *map, enum config_need need, struct error *error)
+static bool read_pipeline(struct pipeline_config *pipeline, const struct layout *layout,
+                          enum config_need need, struct error *error)
 {
-    if (map->kind != SETTING_MAP)
-        return setting_fail(map, error, "expected a pipeline's settings, such as from: and to:");
+    const struct setting *map = layout->pipeline;
     struct pipeline_settings settings = {0};
     option_set_defaults(pipeline_options, &settings);
-    if (!option_read(pipeline_options, defaults, &settings, error) ||
-        !option_read(pipeline_options, map, &settings, error) || !check_name(settings.name, error))
+    if (!option_read(pipeline_options, map, &settings, error) || !check_name(settings.name, error))
         return false;
     pipeline->name = settings.name ? settings.name->value : "default";
     pipeline->shards = settings.shards;
@@ -319,13 +317,13 @@ static bool read_pipeline(struct pipeline_config *pipeline, const struct setting
     pipeline->park_limit = settings.park_limit;
     pipeline->park_limit_bytes = settings.park_limit_bytes;
     pipeline->source.url = settings.from;
-    if (!read_source(&pipeline->source, defaults, map, error))
+    if (!read_source(&pipeline->source, map, error))
         return false;
     if (!settings.from && need >= CONFIG_NEEDS_SOURCE)
         return setting_fail(map, error, "the source is missing; set from to the database's URL");
     if (need < CONFIG_NEEDS_SINKS)
         return true;
-    return settings.to ? read_sinks(pipeline, settings.to, error)
+    return settings.to ? read_sinks(pipeline, settings.to, layout, error)
                        : setting_fail(map, error, "the sink is missing; set to to a broker's URL");
 }
 
@@ -356,7 +354,7 @@ static bool check_clashes(const struct config *config, const struct setting *map
 bool config_read(struct config *config, struct setting *root, enum config_need need,
                  struct error *error)
 {
-    *config = (struct config){.root = root};
+    *config = (struct config){.root = root, .merged = setting_add(NULL, SETTING_LIST, NULL, "")};
     struct process_settings settings = {0};
     const struct option_spec *tables[] = {process_options, NULL};
     option_set_defaults(process_options, &settings);
@@ -377,8 +375,12 @@ bool config_read(struct config *config, struct setting *root, enum config_need n
     setting_for_each (item, settings.pipelines) {
         struct pipeline_config *pipeline = &config->pipelines[config->pipeline_count++];
         pipeline->stop_timeout_us = settings.stop_timeout_us;
-        if (!read_pipeline(pipeline, settings.defaults, item, need, error) ||
-            !check_clashes(config, item, error))
+        if (item->kind != SETTING_MAP)
+            return setting_fail(item, error,
+                                "expected a pipeline's settings, such as from: and to:");
+        struct layout layout;
+        if (!layout_apply(&layout, settings.defaults, item, config->merged, error) ||
+            !read_pipeline(pipeline, &layout, need, error) || !check_clashes(config, item, error))
             return false;
     }
     return true;
@@ -398,5 +400,6 @@ void config_free(struct config *config)
         free(pipeline->source.label);
     }
     free(config->pipelines);
+    setting_free(config->merged);
     setting_free(config->root);
 }

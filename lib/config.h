@@ -13,7 +13,8 @@
 
 struct config {
     struct setting *root;
-    int64_t threads; /* 0 to fit the machine */
+    struct setting *merged; /* copies of the settings, laid over each pipeline's layout */
+    int64_t threads;        /* 0 to fit the machine */
     int reactor;
     int64_t stop_timeout_us;
     struct pipeline_config *pipelines;

@@ -127,20 +127,24 @@ static bool read_documents(struct loader *loader, yaml_parser_t *parser, struct 
     return true;
 }
 
+bool yaml_parse_settings(struct setting *root, struct slice text, struct error *error)
+{
+    yaml_parser_t parser;
+    invariant(yaml_parser_initialize(&parser));
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.size);
+    bool ok = read_documents(&(struct loader){.path = root->origin, .error = error}, &parser, root);
+    yaml_parser_delete(&parser);
+    return ok;
+}
+
 struct setting *yaml_read_settings(const char *path, struct error *error)
 {
     struct buffer text = {0};
     struct setting *root = setting_add(NULL, SETTING_MAP, NULL, path);
-    bool ok = buffer_read_file(&text, path, FILE_BYTES_MAX) ||
-              fail(error, "cannot read %s: %s", path,
-                   errno == EFBIG ? "it is larger than 4 MiB" : strerror(errno));
-    if (ok) {
-        yaml_parser_t parser;
-        invariant(yaml_parser_initialize(&parser));
-        yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.size);
-        ok = read_documents(&(struct loader){.path = path, .error = error}, &parser, root);
-        yaml_parser_delete(&parser);
-    }
+    bool ok = buffer_read_file(&text, path, FILE_BYTES_MAX)
+                  ? yaml_parse_settings(root, buffer_slice(&text), error)
+                  : fail(error, "cannot read %s: %s", path,
+                         errno == EFBIG ? "it is larger than 4 MiB" : strerror(errno));
     buffer_free(&text);
     if (ok)
         return root;

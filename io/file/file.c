@@ -218,6 +218,7 @@ static void file_close(void *sink)
 }
 
 const struct sink_type file_sink = {
+    .name = "file",
     .url_form = "file:PATH or stdout",
     .accepts = file_accepts,
     .options = file_options,

@@ -427,6 +427,7 @@ static bool kafka_accepts(const char *url)
 }
 
 const struct sink_type kafka_sink = {
+    .name = "kafka",
     .url_form = "kafka://HOST:PORT",
     .accepts = kafka_accepts,
     .options = kafka_options,

@@ -136,12 +136,16 @@ static bool apply_url(rd_kafka_conf_t *conf, const struct url *url, struct error
     return ok;
 }
 
-static bool apply_properties(rd_kafka_conf_t *conf, const struct setting *map, struct error *error)
+/* Applies either those of the layout or those that the user wrote. */
+static bool apply_properties(rd_kafka_conf_t *conf, const struct setting *map, bool preset,
+                             struct error *error)
 {
     if (map && map->kind != SETTING_MAP)
         return setting_fail(map, error, "expected lines of name: value");
     for (const struct setting *setting = map ? map->first : NULL; setting;
          setting = setting->next) {
+        if (setting->preset != preset)
+            continue;
         if (setting->kind != SETTING_VALUE)
             return setting_fail(setting, error, "expected a single value");
         char *value = reference_expand(setting->raw, error);
@@ -168,9 +172,10 @@ rd_kafka_conf_t *kafka_make_conf(const struct sink_config *config, struct error 
               RD_KAFKA_CONF_OK);
 
     struct url url;
-    bool ok = (url_read(&url, config->url, error) &&
-               (apply_url(conf, &url, error) || setting_blame(config->url, error))) &&
-              apply_properties(conf, options->properties, error);
+    bool ok = url_read(&url, config->url, error) &&
+              apply_properties(conf, options->properties, true, error) &&
+              (apply_url(conf, &url, error) || setting_blame(config->url, error)) &&
+              apply_properties(conf, options->properties, false, error);
     url_free(&url);
     if (ok)
         return conf;
@@ -207,7 +212,7 @@ static bool configure_topic(struct sink_config *config, struct error *error)
     url_free(&url);
     const char *constant = ok ? template_constant(config->route.destination) : NULL;
     if (constant && !kafka_check_topic_name(slice_of(constant), error))
-        return setting_blame(options->topic ? options->topic : config->url, error);
+        return setting_blame(options->topic && !topic ? options->topic : config->url, error);
     return ok;
 }
 

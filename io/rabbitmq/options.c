@@ -75,8 +75,8 @@ static bool parse_name(const struct sink_config *config, const struct setting *s
         return false;
     const char *constant = template_constant(*out);
     return !constant || strlen(constant) <= SHORT_TEXT_BYTES_MAX ||
-           setting_fail(setting ? setting : config->url, error, "a name is longer than %d bytes",
-                        SHORT_TEXT_BYTES_MAX);
+           setting_fail(setting && !from_url ? setting : config->url, error,
+                        "a name is longer than %d bytes", SHORT_TEXT_BYTES_MAX);
 }
 
 static bool check_tls_options(const struct sink_config *config, bool tls, struct error *error)
@@ -115,7 +115,7 @@ static bool configure_from(struct sink_config *config, const struct url *url, st
                             SHORT_TEXT_BYTES_MAX);
 
     char *hosts = url_format_hosts(url, tls ? AMQP_TLS_PORT : AMQP_PLAIN_PORT);
-    const char *named = options->exchange ? options->exchange->value : exchange;
+    const char *named = options->exchange && !exchange ? options->exchange->value : exchange;
     config->label =
         text_format("%s://%s%s%s%s%s", tls ? "amqps" : "amqp", hosts, url->path ? "/" : "",
                     url->path ? url->path : "", named ? "?exchange=" : "", named ? named : "");

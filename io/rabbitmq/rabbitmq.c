@@ -196,6 +196,7 @@ static bool rabbitmq_accepts(const char *url)
 }
 
 const struct sink_type rabbitmq_sink = {
+    .name = "rabbitmq",
     .url_form = "amqp[s]://USER:PASSWORD@HOST:PORT",
     .accepts = rabbitmq_accepts,
     .options = rabbitmq_options,
