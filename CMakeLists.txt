@@ -34,6 +34,8 @@ pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET rdkafka)
 pkg_check_modules(RABBITMQ REQUIRED IMPORTED_TARGET librabbitmq)
 pkg_check_modules(OTHERS REQUIRED IMPORTED_TARGET liburing libxxhash openssl uuid yaml-0.1)
+pkg_check_modules(COMPRESSORS REQUIRED IMPORTED_TARGET libbrotlidec libbrotlienc libdeflate liblz4
+                  libzstd)
 find_library(UNISTRING unistring REQUIRED)
 
 # Each of these files becomes a C string: outbox.sql is outbox_sql.
@@ -53,7 +55,8 @@ add_library(libbaton STATIC ${LIBRARY_SOURCES} ${EMBEDDED_SOURCES})
 set_target_properties(libbaton PROPERTIES OUTPUT_NAME baton)
 target_include_directories(libbaton PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(libbaton PUBLIC PkgConfig::LIBPQ PkgConfig::RDKAFKA PkgConfig::RABBITMQ
-                                      PkgConfig::OTHERS ${UNISTRING} Threads::Threads)
+                                      PkgConfig::COMPRESSORS PkgConfig::OTHERS ${UNISTRING}
+                                      Threads::Threads)
 
 file(GLOB COMMAND_SOURCES CONFIGURE_DEPENDS cli/*.c)
 add_executable(baton ${COMMAND_SOURCES})
