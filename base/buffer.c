@@ -9,19 +9,19 @@
 
 #define KEPT_BYTES_MAX (4 * MIB)
 
-char *buffer_reserve(struct buffer *buffer, size_t size)
+void buffer_grow(struct buffer *buffer, size_t size)
 {
-    if (!buffer->data || buffer->capacity - buffer->size < size) {
-        buffer->capacity = MAX(buffer->size + size, buffer->capacity + buffer->capacity / 2);
-        buffer->data = reallocate(buffer->data, buffer->capacity);
-    }
-    return buffer->data + buffer->size;
+    buffer->capacity = MAX(buffer->size + size, buffer->capacity + buffer->capacity / 2);
+    buffer->data = reallocate(buffer->data, buffer->capacity);
 }
 
-void buffer_append(struct buffer *buffer, struct slice bytes)
+void buffer_replace_byte(struct buffer *buffer, size_t offset, struct slice bytes)
 {
-    slice_put(buffer_reserve(buffer, bytes.size), bytes);
-    buffer->size += bytes.size;
+    buffer_reserve(buffer, bytes.size);
+    char *place = buffer->data + offset;
+    memmove(place + bytes.size, place + 1, buffer->size - offset - 1);
+    slice_put(place, bytes);
+    buffer->size += bytes.size - 1;
 }
 
 void buffer_format(struct buffer *buffer, const char *format, ...)

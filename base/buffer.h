@@ -9,9 +9,30 @@ struct buffer {
     size_t capacity;
 };
 
+void buffer_grow(struct buffer *buffer, size_t size);
+
 /* Returns room for `size` more bytes. The caller adds what it wrote to buffer->size. */
-char *buffer_reserve(struct buffer *buffer, size_t size);
-void buffer_append(struct buffer *buffer, struct slice bytes);
+static inline char *buffer_reserve(struct buffer *buffer, size_t size)
+{
+    if (__builtin_expect(!buffer->data || buffer->capacity - buffer->size < size, 0))
+        buffer_grow(buffer, size);
+    return buffer->data + buffer->size;
+}
+
+/* Adds what was written into reserved room, up to `end`. */
+static inline void buffer_commit(struct buffer *buffer, const char *end)
+{
+    buffer->size = end - buffer->data;
+}
+
+static inline void buffer_append(struct buffer *buffer, struct slice bytes)
+{
+    slice_put(buffer_reserve(buffer, bytes.size), bytes);
+    buffer->size += bytes.size;
+}
+
+/* Replaces one byte, which held the place of a count or size that was not yet known. */
+void buffer_replace_byte(struct buffer *buffer, size_t offset, struct slice bytes);
 void buffer_format(struct buffer *buffer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 /* Also gives back the memory that one oversized message took. */

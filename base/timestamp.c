@@ -99,31 +99,45 @@ bool timestamp_parse(struct slice text, int64_t *time_us)
     return text.size == 0 && timestamp_is_valid(*time_us);
 }
 
-static char *put_number(char *out, char before, int64_t number, int digits)
+static char *put_pair(char *out, unsigned number)
 {
-    if (before)
-        *out++ = before;
-    for (int i = digits; i--; number /= 10)
-        out[i] = (char)('0' + number % 10);
-    return out + digits;
+    *out++ = (char)('0' + number / 10);
+    *out++ = (char)('0' + number % 10);
+    return out;
+}
+
+static char *put_part(char *out, char before, unsigned number)
+{
+    *out = before;
+    return put_pair(out + 1, number);
+}
+
+static char *put_time(char *out, uint64_t seconds_since_year_1, unsigned nanoseconds, int digits)
+{
+    unsigned clock = seconds_since_year_1 % (DAY / SECOND);
+    struct date date = date_of((int64_t)(seconds_since_year_1 / (DAY / SECOND)) + YEAR_1_US / DAY);
+    out = put_pair(put_pair(out, date.year / 100), date.year % 100);
+    out = put_part(put_part(out, '-', date.month), '-', date.day);
+    out = put_part(out, 'T', clock / 3600);
+    out = put_part(put_part(out, ':', clock / 60 % 60), ':', clock % 60);
+    for (int i = 0; digits == TIMESTAMP_SHORTEST ? nanoseconds != 0 : i < digits; i++) {
+        if (i == 0)
+            *out++ = '.';
+        *out++ = (char)('0' + nanoseconds / 100000000);
+        nanoseconds = nanoseconds % 100000000 * 10;
+    }
+    *out++ = 'Z';
+    return out;
 }
 
 char *timestamp_put(char *out, int64_t time_us, int fraction_digits)
 {
-    int64_t clock_us = (time_us - YEAR_1_US) % DAY;
-    struct date date = date_of((time_us - clock_us) / DAY);
-    out = put_number(out, 0, date.year, 4);
-    out = put_number(out, '-', date.month, 2);
-    out = put_number(out, '-', date.day, 2);
-    out = put_number(out, 'T', clock_us / HOUR, 2);
-    out = put_number(out, ':', clock_us / MINUTE % 60, 2);
-    out = put_number(out, ':', clock_us / SECOND % 60, 2);
-    int64_t fraction = clock_us % SECOND * 10;
-    int digits = 7;
-    for (; fraction_digits < 0 ? digits && fraction % 10 == 0 : digits > fraction_digits; digits--)
-        fraction /= 10;
-    if (digits)
-        out = put_number(out, '.', fraction, digits);
-    *out++ = 'Z';
-    return out;
+    uint64_t since_year_1_us = time_us - YEAR_1_US;
+    return put_time(out, since_year_1_us / SECOND, since_year_1_us % SECOND * 1000,
+                    fraction_digits);
+}
+
+char *timestamp_put_nanoseconds(char *out, int64_t seconds, uint32_t nanoseconds)
+{
+    return put_time(out, seconds - YEAR_1_US / SECOND, nanoseconds, TIMESTAMP_SHORTEST);
 }

@@ -16,4 +16,6 @@ bool timestamp_parse(struct slice text, int64_t *time_us);
 /* Writes RFC 3339 in UTC, with up to 7 fraction digits, and returns the end. The year must be from
  * 1 to 9999. */
 char *timestamp_put(char *out, int64_t time_us, int fraction_digits);
+/* The same from a finer clock, with as many digits as it needs: up to two bytes more. */
+char *timestamp_put_nanoseconds(char *out, int64_t seconds, uint32_t nanoseconds);
 bool timestamp_is_valid(int64_t time_us);

@@ -16,15 +16,27 @@ static char escape_of(unsigned char byte)
     return byte == '"' || byte == '\\' ? (char)byte : 0;
 }
 
+/* The number of bytes at the start that need no escape. */
+static inline size_t plain_size(const char *text, size_t size)
+{
+    size_t i = 0;
+    for (; size - i >= 8; i += 8) {
+        uint64_t stops = json_escaped_bytes(load_le64(text + i));
+        if (stops)
+            return i + __builtin_ctzll(stops) / 8;
+    }
+    while (i < size && !escape_of(text[i]))
+        i++;
+    return i;
+}
+
 size_t json_string_room(struct slice text)
 {
     if (text.size <= SHORT_TEXT_BYTES)
         return 2 + 6 * text.size;
     size_t size = 2 + text.size;
-    for (size_t i = 0; i < text.size; i++) {
-        char escape = escape_of(text.data[i]);
-        size += escape == 'u' ? 5 : escape != 0;
-    }
+    for (size_t i = 0; (i += plain_size(text.data + i, text.size - i)) < text.size; i++)
+        size += escape_of(text.data[i]) == 'u' ? 5 : 1;
     return size;
 }
 
@@ -32,12 +44,12 @@ char *json_put_string(char *out, struct slice text)
 {
     *out++ = '"';
     for (size_t i = 0; i < text.size; i++) {
+        size_t size = plain_size(text.data + i, text.size - i);
+        out = mempcpy(out, text.data + i, size);
+        if ((i += size) == text.size)
+            break;
         unsigned char byte = text.data[i];
         char escape = escape_of(byte);
-        if (!escape) {
-            *out++ = (char)byte;
-            continue;
-        }
         *out++ = '\\';
         *out++ = escape;
         if (escape == 'u')
