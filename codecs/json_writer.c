@@ -45,7 +45,7 @@ const char *json_append_number(struct buffer *out, struct slice text)
 const char *json_append_binary(struct buffer *out, double value, bool single, bool point)
 {
     if (!isfinite(value))
-        return FAULT_NOT_FINITE;
+        return "NaN or an infinity, which JSON cannot hold";
     char *start = buffer_reserve(out, NUMBER_BYTES_MAX);
     char *end = number_put_binary(start, value, single);
     if (point && fabs(value) < 1e17 && value == (double)(int64_t)value &&
@@ -78,7 +78,7 @@ const char *json_append_time(struct buffer *out, int64_t seconds, uint32_t nanos
     int64_t time_us;
     if (__builtin_mul_overflow(seconds, SECOND, &time_us) || !timestamp_is_valid(time_us) ||
         nanoseconds >= 1000 * SECOND)
-        return "a time outside the years 1 to 9999";
+        return FAULT_TIME_RANGE;
     char *at = buffer_reserve(out, 2 * TIMESTAMP_BYTES_MAX);
     *at++ = '"';
     at = timestamp_put_nanoseconds(at, seconds, nanoseconds) - !utc;

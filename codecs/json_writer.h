@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 
 #define FAULT_NOT_UTF8 "a string that is not UTF-8"
-#define FAULT_NOT_FINITE "NaN or an infinity, which JSON cannot hold"
+#define FAULT_TIME_RANGE "a time outside the years 1 to 9999"
 
 const char *json_append_string(struct buffer *out, struct slice text);
 const char *json_append_name(struct buffer *out, struct slice text);

@@ -22,6 +22,7 @@ enum msgpack_kind {
 };
 
 #define MSGPACK_UNKNOWN_EXTENSION "an extension of an unknown type"
+#define MSGPACK_KEY_NOT_STRING "a key that is not a string"
 #define MSGPACK_TRAILING_BYTES "more bytes after the value"
 
 struct msgpack_item {

@@ -87,8 +87,7 @@ static const char *decode_name(struct slice *rest, struct buffer *out)
     const char *fault = msgpack_take(rest, &name);
     if (fault)
         return fault;
-    return name.kind == MSGPACK_STRING ? json_append_name(out, name.bytes)
-                                       : "a key that is not a string";
+    return name.kind == MSGPACK_STRING ? json_append_name(out, name.bytes) : MSGPACK_KEY_NOT_STRING;
 }
 
 static const char *decode_contents(struct slice *rest, struct buffer *out, size_t count, bool map,
