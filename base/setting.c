@@ -53,7 +53,7 @@ bool setting_name_equal(const char *a, const char *b)
 
 struct setting *setting_find(const struct setting *map, const char *name)
 {
-    struct setting *child = map ? map->first : NULL;
+    struct setting *child = map && map->kind == SETTING_MAP ? map->first : NULL;
     while (child && !setting_name_equal(child->name, name))
         child = child->next;
     return child;

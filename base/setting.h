@@ -31,7 +31,7 @@ void setting_free(struct setting *root);
 
 /* Names match in any letter case, and - matches _. */
 bool setting_name_equal(const char *a, const char *b);
-/* The map may be null. */
+/* The map may be null, or no map at all. */
 struct setting *setting_find(const struct setting *map, const char *name);
 
 /* A single value or map counts as a list of one. */

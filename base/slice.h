@@ -26,6 +26,15 @@ static inline bool slice_equal(struct slice a, struct slice b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+/* If the text starts with the prefix, gives what follows it. */
+static inline bool slice_after(struct slice text, struct slice prefix, struct slice *rest)
+{
+    if (text.size < prefix.size || !slice_equal((struct slice){text.data, prefix.size}, prefix))
+        return false;
+    *rest = (struct slice){text.data + prefix.size, text.size - prefix.size};
+    return true;
+}
+
 /* Returns the end of the copy. */
 static inline char *slice_put(char *out, struct slice slice)
 {

@@ -1,5 +1,7 @@
 #include "cli/flags.h"
 
+#include "codecs/codec.h"
+#include "codecs/envelope.h"
 #include "lib/yaml_settings.h"
 
 #define TEMPLATE_SUFFIX "-template"
@@ -13,13 +15,14 @@ enum scope {
 };
 
 enum {
-    TABLES_MAX = 16,
+    TABLES_MAX = 32,
 };
 
 struct table {
     const struct option_spec *options;
     enum scope scope;
     const char *heading;
+    struct slice group; /* the map that holds its settings, and the start of their flags */
 };
 
 struct parser {
@@ -34,46 +37,60 @@ static size_t list_tables(const struct command *command, struct table *tables)
 {
     size_t count = 0;
     if (command->options)
-        tables[count++] = (struct table){command->options, SCOPE_COMMAND, NULL};
-    tables[count++] = (struct table){pipeline_options, SCOPE_PIPELINE, "Pipeline"};
+        tables[count++] = (struct table){.options = command->options, .scope = SCOPE_COMMAND};
+    tables[count++] = (struct table){pipeline_options, SCOPE_PIPELINE, "Pipeline", {0}};
     for (const struct source_type *const *type = source_types; *type; type++)
-        tables[count++] = (struct table){(*type)->options, SCOPE_PIPELINE, (*type)->url_form};
-    tables[count++] = (struct table){sink_options, SCOPE_SINK, "Any sink"};
+        tables[count++] = (struct table){(*type)->options, SCOPE_PIPELINE, (*type)->url_form, {0}};
+    tables[count++] = (struct table){codec_options, SCOPE_PIPELINE, "Codecs", {0}};
+    for (size_t i = 0; i < envelope_count; i++)
+        if (envelopes[i]->options)
+            tables[count++] = (struct table){envelopes[i]->options, SCOPE_PIPELINE, NULL,
+                                             option_choice(ENVELOPE_NAMES, (int)i)};
+    tables[count++] = (struct table){sink_options, SCOPE_SINK, "Any sink", {0}};
     for (const struct sink_type *const *type = sink_types; *type; type++)
-        tables[count++] = (struct table){(*type)->options, SCOPE_SINK, (*type)->url_form};
-    tables[count++] = (struct table){process_options, SCOPE_PROCESS, "Process"};
+        tables[count++] = (struct table){(*type)->options, SCOPE_SINK, (*type)->url_form, {0}};
+    tables[count++] = (struct table){process_options, SCOPE_PROCESS, "Process", {0}};
     return count;
 }
 
-/* An option without help is only for files. */
+/* An option without help is only for files, as are the maps and lists within a group. */
 static bool is_flag(const struct command *command, const struct table *table,
                     const struct option_spec *option)
 {
-    if (!option || !option->help)
+    if (!option || !option->help || (table->group.data && option->kind == OPTION_TREE))
         return false;
     for (const char *const *name = command->settings; name && *name; name++)
-        if (strcmp(*name, option->name) == 0)
+        if (!table->group.data && strcmp(*name, option->name) == 0)
             return true;
     return !command->settings || table->scope == SCOPE_COMMAND;
+}
+
+static char *flag_name(const struct table *table, const struct option_spec *option,
+                       const char *suffix)
+{
+    return table->group.data ? text_format("%.*s-%s", SLICE_SHOWN(table->group), option->name)
+                             : text_format("%s%s", option->name, suffix);
 }
 
 /* Where a command has a --key or --topic of its own, the sink's are still there with a suffix. */
 static bool names(const char *flag, const struct table *table, const struct option_spec *option)
 {
-    char *long_form = text_format("%s" TEMPLATE_SUFFIX, option->name);
-    bool same = setting_name_equal(flag, option->name) ||
+    char *name = flag_name(table, option, "");
+    char *long_form = flag_name(table, option, TEMPLATE_SUFFIX);
+    bool same = setting_name_equal(flag, name) ||
                 (table->scope == SCOPE_SINK && setting_name_equal(flag, long_form));
+    free(name);
     free(long_form);
     return same;
 }
 
 static const struct option_spec *find_flag(const struct command *command, const char *name,
-                                           enum scope *scope)
+                                           struct table *found)
 {
     struct table tables[TABLES_MAX];
     size_t count = list_tables(command, tables);
     for (const struct table *table = tables; table < tables + count; table++) {
-        *scope = table->scope;
+        *found = *table;
         for (const struct option_spec *option = table->options; option->name; option++)
             if (is_flag(command, table, option) && names(name, table, option))
                 return option;
@@ -81,19 +98,32 @@ static const struct option_spec *find_flag(const struct command *command, const 
     return NULL;
 }
 
-static bool set(struct parser *parser, enum scope scope, const char *name, const char *flag,
-                const char *value, struct error *error)
+static struct setting *group_in(struct setting *map, struct slice group, const char *flag)
 {
+    char *name = slice_copy(group);
+    struct setting *found = setting_find(map, name);
+    found = found ? found : setting_add(map, SETTING_MAP, name, flag);
+    free(name);
+    return found;
+}
+
+static bool set(struct parser *parser, const struct table *table, const char *name,
+                const char *flag, const char *value, struct error *error)
+{
+    enum scope scope = table->scope;
     /* --to is the URL of the one sink that the other sink flags describe. */
     if (strcmp(name, "to") == 0) {
         scope = SCOPE_SINK;
         name = "url";
     }
-    if (setting_find(parser->maps[scope], name))
+    struct setting *map = parser->maps[scope];
+    if (table->group.data)
+        map = group_in(map, table->group, flag);
+    if (setting_find(map, name))
         return fail(
             error, "%s is given twice%s", flag,
             scope == SCOPE_COMMAND ? "" : "; for several sinks or pipelines, use a file with -c");
-    struct setting *setting = setting_add(parser->maps[scope], SETTING_VALUE, name, flag);
+    struct setting *setting = setting_add(map, SETTING_VALUE, name, flag);
     if (scope != SCOPE_COMMAND) {
         parser->a_setting = setting->origin;
         return setting_assign(setting, value, error);
@@ -109,21 +139,21 @@ static bool read_flag(struct parser *parser, const char *flag, const char *value
 {
     const struct command *command = parser->command;
     const char *name = strncmp(flag, "--", 2) == 0 ? flag + 2 : "";
-    enum scope scope = SCOPE_COMMAND;
-    const struct option_spec *option = find_flag(command, name, &scope);
+    struct table table = {0};
+    const struct option_spec *option = find_flag(command, name, &table);
     if (!option && strcmp(flag, "-c") != 0 && strcmp(name, "config") != 0)
         return fail(error, "unknown flag %.*s; see `baton %s --help`", (int)strcspn(flag, ": "),
                     flag, command->name);
     bool is_switch = option && option->kind == OPTION_SWITCH;
-    if (is_switch && scope == SCOPE_COMMAND)
+    if (is_switch && table.scope == SCOPE_COMMAND)
         return value ? fail(error, "%s takes no value", flag)
-                     : set(parser, scope, option->name, flag, "true", error);
+                     : set(parser, &table, option->name, flag, "true", error);
     if (!value && **rest && strncmp(**rest, is_switch ? "-" : "--", is_switch ? 1 : 2) != 0)
         value = *(*rest)++;
     if (!value && !is_switch)
         return fail(error, "%s needs a value; see `baton %s --help`", flag, command->name);
     if (option)
-        return set(parser, scope, option->name, flag, value ? value : "true", error);
+        return set(parser, &table, option->name, flag, value ? value : "true", error);
     if (parser->file)
         return fail(error, "%s is given twice; list all pipelines in one file", flag);
     parser->file = value;
@@ -227,10 +257,11 @@ static void print_option(const struct command *command, const struct table *tabl
                          const struct option_spec *option, FILE *out)
 {
     bool own = table->scope == SCOPE_COMMAND;
-    bool shadowed = !own && command->options && option_find(command->options, option->name);
+    bool shadowed = !own && !table->group.data && command->options &&
+                    option_find(command->options, option->name);
     if (shadowed && table->scope != SCOPE_SINK)
         return;
-    char *name = text_format("%s%s", option->name, shadowed ? TEMPLATE_SUFFIX : "");
+    char *name = flag_name(table, option, shadowed ? TEMPLATE_SUFFIX : "");
     print_flag(name, own && option->kind == OPTION_SWITCH ? "" : value_name(option), option->help,
                option->fallback, out);
     free(name);

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "codecs/json.h"
+#include "engine/message.h"
 
 #define LINE_START "{\"id\":"
 
@@ -24,12 +25,12 @@ static char *put_field(char *out, struct slice prefix, struct slice value)
     return value.data ? json_put_string(out, value) : slice_put(out, SLICE("null"));
 }
 
-static char *put_headers(char *out, const struct event *event)
+static char *put_headers(char *out, const struct message *message)
 {
     out = slice_put(out, SLICE(",\"headers\":{"));
-    for (size_t i = 0; i < event->header_count; i++) {
-        out = put_field(out, i ? SLICE(",") : SLICE(""), event->headers[i].name);
-        out = put_field(out, SLICE(":"), event->headers[i].value);
+    for (size_t i = 0; i < message->header_count; i++) {
+        out = put_field(out, i ? SLICE(",") : SLICE(""), message->headers[i].name);
+        out = put_field(out, SLICE(":"), message->headers[i].value);
     }
     return slice_put(out, SLICE("}"));
 }
@@ -45,15 +46,16 @@ static char *put_payload(char *out, struct slice payload, bool binary)
 
 bool json_line_encode(struct event *event, struct arena *arena, struct error *error)
 {
-    bool valid = is_utf8(event->message_id) && is_utf8(event->destination) &&
-                 is_utf8(event->routed_key) && is_utf8(event->type);
-    bool binary = !is_utf8(event->payload);
-    size_t size = FIXED_BYTES_MAX + json_string_room(event->message_id) +
-                  json_string_room(event->destination) + json_string_room(event->routed_key) +
-                  json_string_room(event->type) +
-                  (binary ? (event->payload.size + 2) / 3 * 4 : json_string_room(event->payload));
-    for (size_t i = 0; i < event->header_count; i++) {
-        const struct header *header = &event->headers[i];
+    struct message message = message_of(event);
+    bool valid = is_utf8(message.id) && is_utf8(event->destination) && is_utf8(message.key) &&
+                 is_utf8(message.type);
+    bool binary = !is_utf8(message.body);
+    size_t size = FIXED_BYTES_MAX + json_string_room(message.id) +
+                  json_string_room(event->destination) + json_string_room(message.key) +
+                  json_string_room(message.type) +
+                  (binary ? (message.body.size + 2) / 3 * 4 : json_string_room(message.body));
+    for (size_t i = 0; i < message.header_count; i++) {
+        const struct header *header = &message.headers[i];
         valid = valid && is_utf8(header->name) && is_utf8(header->value);
         size +=
             HEADER_FIXED_BYTES + json_string_room(header->name) + json_string_room(header->value);
@@ -62,11 +64,11 @@ bool json_line_encode(struct event *event, struct arena *arena, struct error *er
         return fail(error, "its topic, key, type or a header is not UTF-8, which JSON requires");
 
     char *line = arena_reserve(arena, size);
-    char *out = put_field(line, SLICE(LINE_START), event->message_id);
+    char *out = put_field(line, SLICE(LINE_START), message.id);
     out = put_field(out, SLICE(",\"topic\":"), event->destination);
-    out = put_field(out, SLICE(",\"key\":"), event->routed_key);
-    out = put_field(out, SLICE(",\"type\":"), event->type);
-    out = put_payload(put_headers(out, event), event->payload, binary);
+    out = put_field(out, SLICE(",\"key\":"), message.key);
+    out = put_field(out, SLICE(",\"type\":"), message.type);
+    out = put_payload(put_headers(out, &message), message.body, binary);
     out = slice_put(out, SLICE("}\n"));
     event->encoded = (struct slice){line, out - line};
     arena_commit(arena, event->encoded.size);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdalign.h>
+#include <stdint.h>
 
 #include "base/memory.h"
 
@@ -22,4 +23,13 @@ static inline void arena_commit(struct arena *arena, size_t size)
 {
     arena->next += size;
     arena->room -= size;
+}
+
+/* Aligned for pointers and 64-bit numbers, and not zeroed. */
+static inline void *arena_allocate(struct arena *arena, size_t size)
+{
+    char *start = arena_reserve(arena, size + alignof(void *) - 1);
+    size_t padding = -(uintptr_t)start % alignof(void *);
+    arena_commit(arena, padding + size);
+    return start + padding;
 }

@@ -10,7 +10,7 @@
 
 enum header_type {
     HEADER_TEXT,
-    HEADER_JSON,  /* the JSON text of a value that is not a string */
+    HEADER_JSON, /* the JSON text of a value that is not a string */
 };
 
 /* Headers keep their order, and a name may repeat. */
@@ -73,7 +73,7 @@ struct event {
     int64_t time_us; /* when it was written, since 1970 */
 
     /* From the codec worker. What came from the source stays as it was, in case it is parked. */
-    const struct message *message; /* null if the sink has no codec */
+    const struct message *message; /* null if the pipeline has no codec */
     struct slice encoded;          /* if the sink has an encoder */
 
     uint64_t sequence; /* the key gate's */
@@ -81,9 +81,24 @@ struct event {
     int64_t due_us;
     uint32_t rejections;
     uint32_t deferrals;
-    const char *reason; /* for a rejection; it lives in the batch */
+    const char *reason;          /* for a rejection; it lives in the batch */
     const struct origin *origin; /* null for an event of baton's own outbox, read by windows */
 };
+
+/* The first of this name, or null. */
+static inline struct header *header_find(struct header *headers, size_t count, struct slice name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (slice_equal(headers[i].name, name))
+            return &headers[i];
+    return NULL;
+}
+
+static inline struct slice event_header(const struct event *event, struct slice name)
+{
+    const struct header *header = header_find(event->headers, event->header_count, name);
+    return header ? header->value : (struct slice){0};
+}
 
 /* For an event that has waited long enough to leave the cache. It may be null. */
 static inline void event_prefetch(const struct event *event)

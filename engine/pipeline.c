@@ -76,7 +76,7 @@ struct pipeline_status pipeline_status(const struct pipeline *pipeline)
 void pipeline_free(struct pipeline *pipeline)
 {
     for (int64_t i = 0; i < pipeline->config->shards; i++)
-        free(pipeline->workers[i].to_writers);
+        worker_free(&pipeline->workers[i]);
     for (size_t i = 0; i < pipeline->writer_count; i++) {
         gate_free(&pipeline->writers[i].gate);
         holds_clear(&pipeline->writers[i].holds);

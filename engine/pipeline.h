@@ -17,9 +17,24 @@ struct retry_policy {
     int64_t backoff; /* multiplies the delay after each attempt */
 };
 
+/* Turns events into messages. Each codec worker has an instance. */
+struct codec_type {
+    void *(*open)(const void *settings, const struct log *log);
+    /* Sets event->message. A failure rejects the event. */
+    bool (*encode)(void *codec, struct event *event, const struct sink_config *sink,
+                   struct arena *arena, struct error *error);
+    void (*close)(void *codec);
+};
+
+struct codec_config {
+    const struct codec_type *type; /* null if events are sent as they are */
+    void *settings;
+};
+
 struct pipeline_config {
     const char *name;
     struct source_config source;
+    struct codec_config codec;
     struct sink_config *sinks; /* an event goes to the first whose route matches */
     size_t sink_count;
     int64_t shards;

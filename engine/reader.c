@@ -102,7 +102,7 @@ struct event *reader_add(struct reader *reader, size_t size)
 static size_t find_sink(const struct pipeline_config *config, const struct event *event)
 {
     size_t i = 0;
-    while (i < config->sink_count && !route_matches(&config->sinks[i].route, event->topic))
+    while (i < config->sink_count && !route_takes(&config->sinks[i].route, event))
         i++;
     return i;
 }
@@ -115,7 +115,7 @@ void reader_dispatch(struct reader *reader, struct event *event)
     size_t sink = find_sink(config, event);
     bool routed = sink < config->sink_count
                       ? route_apply(&config->sinks[sink].route, event, arena, &error)
-                      : fail(&error, "no sink takes its topic \"%.*s\"", SLICE_SHOWN(event->topic));
+                      : route_refuse(&config->sinks[sink - 1].route, event, &error);
     /* It goes through a writer all the same, so that events which fail alike queue up in order. */
     if (!routed) {
         sink = MIN(sink, config->sink_count - 1);

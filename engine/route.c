@@ -38,6 +38,35 @@ bool route_matches(const struct route *route, struct slice topic)
     return route->pattern_count == 0;
 }
 
+static const struct header *find_unmet(const struct route *route, const struct event *event)
+{
+    for (size_t i = 0; i < route->condition_count; i++) {
+        const struct header *condition = &route->conditions[i];
+        struct slice value = event_header(event, condition->name);
+        if (!value.data || !pattern_matches(condition->value.data, value))
+            return condition;
+    }
+    return NULL;
+}
+
+bool route_takes(const struct route *route, const struct event *event)
+{
+    return route_matches(route, event->topic) && !find_unmet(route, event);
+}
+
+bool route_refuse(const struct route *route, const struct event *event, struct error *error)
+{
+    const struct header *unmet = find_unmet(route, event);
+    if (!unmet)
+        return fail(error, "no sink takes its topic \"%.*s\"", SLICE_SHOWN(event->topic));
+    struct slice value = event_header(event, unmet->name);
+    if (!value.data)
+        return fail(error, "no sink takes its topic \"%.*s\" without header %.*s",
+                    SLICE_SHOWN(event->topic), SLICE_SHOWN(unmet->name));
+    return fail(error, "no sink takes its topic \"%.*s\" with %.*s \"%.*s\"",
+                SLICE_SHOWN(event->topic), SLICE_SHOWN(unmet->name), SLICE_SHOWN(value));
+}
+
 static bool fail_lacking(struct slice field, struct error *error)
 {
     return fail(error,
@@ -99,6 +128,8 @@ uint64_t route_fingerprint(const struct route *route, uint64_t seed)
 {
     for (size_t i = 0; i < route->pattern_count; i++)
         seed = hash_on(seed, slice_of(route->patterns[i]));
+    for (size_t i = 0; i < route->condition_count; i++)
+        seed = hash_on(hash_on(seed, route->conditions[i].name), route->conditions[i].value);
     const struct text_template *templates[] = {route->destination, route->routing_key, route->key};
     for (size_t i = 0; i < count_of(templates); i++)
         seed = hash_on(seed, slice_of(templates[i] ? template_source(templates[i]) : ""));
@@ -108,6 +139,7 @@ uint64_t route_fingerprint(const struct route *route, uint64_t seed)
 void route_free(struct route *route)
 {
     free(route->patterns);
+    free(route->conditions);
     template_free(route->destination);
     template_free(route->routing_key);
     template_free(route->key);

@@ -8,12 +8,19 @@ struct route {
     /* Topics that the sink takes, where * matches any text. None means all. */
     const char **patterns;
     size_t pattern_count;
+    /* Headers that an event must have too. Each value is a pattern, and ends with a NUL. */
+    struct header *conditions;
+    size_t condition_count;
     struct text_template *destination;
     struct text_template *routing_key; /* null where the broker has none */
     struct text_template *key;
 };
 
 bool route_matches(const struct route *route, struct slice topic);
+/* By its topic and its headers. */
+bool route_takes(const struct route *route, const struct event *event);
+/* Says why the route does not take the event, as if there were no other. Returns false. */
+bool route_refuse(const struct route *route, const struct event *event, struct error *error);
 /* Fills in the event's destination, routing key, routed key and key hash. */
 bool route_apply(const struct route *route, struct event *event, struct arena *arena,
                  struct error *error);

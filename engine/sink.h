@@ -13,10 +13,18 @@
 struct writer;
 struct sink_config;
 
+/* What a sink's messages become, which decides where an envelope puts things. */
+enum wire {
+    WIRE_LINE, /* of text, for people and scripts */
+    WIRE_KAFKA,
+    WIRE_AMQP,
+};
+
 struct sink_type {
     const char *name;     /* in layouts */
     const char *url_form; /* for messages and --help */
     bool (*accepts)(const char *url);
+    enum wire wire;
     const struct option_spec *options;
     size_t options_size;
     /* All shards share one instance, as they must for a file. */
@@ -38,6 +46,7 @@ struct sink_config {
     const struct setting *url;
     void *options;
     char *label; /* names the destination without any secret */
+    char *host;  /* the first in the URL, where envelopes need it */
     struct route route;
     bool one_per_key; /* needs an exclusive key gate */
 

@@ -95,6 +95,8 @@ struct worker {
     alignas(CACHE_LINE_BYTES) struct stage stage;
     size_t arena;
     struct port *to_writers;
+    const struct codec_type *codec_type; /* may be null */
+    void *codec;
 };
 
 struct writer {
@@ -154,6 +156,7 @@ struct pipeline {
 
 void reader_init(struct reader *reader, struct pipeline *pipeline, struct core *core);
 void worker_init(struct worker *worker, struct pipeline *pipeline, struct core *core, size_t arena);
+void worker_free(struct worker *worker);
 void writer_init(struct writer *writer, struct pipeline *pipeline, struct core *core, size_t arena,
                  const struct sink_config *config);
 

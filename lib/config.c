@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/buffer.h"
+#include "codecs/codec.h"
 #include "io/file/file.h"
 #include "io/kafka/kafka.h"
 #include "io/postgres/postgres.h"
@@ -41,6 +42,7 @@ struct pipeline_settings {
 struct sink_settings {
     struct setting *url;
     struct setting *topics;
+    struct setting *match_headers;
     struct setting *key;
     bool wait;
     int64_t wait_interval_us;
@@ -152,6 +154,9 @@ const struct option_spec pipeline_options[] = {
 const struct option_spec sink_options[] = {
     {.name = "url", .kind = OPTION_TEXT, .offset = offsetof(struct sink_settings, url)},
     {.name = "topics", .kind = OPTION_TREE, .offset = offsetof(struct sink_settings, topics)},
+    {.name = "match_headers",
+     .kind = OPTION_TREE,
+     .offset = offsetof(struct sink_settings, match_headers)},
     {.name = "key",
      .kind = OPTION_TEXT,
      .offset = offsetof(struct sink_settings, key),
@@ -199,6 +204,21 @@ static bool read_patterns(struct route *route, struct setting *topics, struct er
     return route->pattern_count || setting_fail(topics, error, "list at least one topic pattern");
 }
 
+static bool read_conditions(struct route *route, const struct setting *map, struct error *error)
+{
+    if (map && map->kind != SETTING_MAP)
+        return setting_fail(map, error, "expected lines of header: pattern");
+    for (const struct setting *item = map ? map->first : NULL; item; item = item->next) {
+        if (item->kind != SETTING_VALUE)
+            return setting_fail(item, error, "expected a pattern, such as \"eu-*\"");
+        route->conditions =
+            reallocate(route->conditions, (route->condition_count + 1) * sizeof *route->conditions);
+        route->conditions[route->condition_count++] =
+            (struct header){.name = slice_of(item->name), .value = slice_of(item->value)};
+    }
+    return true;
+}
+
 static bool find_sink_type(struct sink_config *sink, struct error *error)
 {
     struct buffer forms = {0};
@@ -238,18 +258,23 @@ static bool read_sink(struct sink_config *sink, const struct setting *setting,
     return option_read(sink->type->options, map, sink->options, error) &&
            option_check_known(map, tables, error) &&
            read_patterns(&sink->route, settings.topics, error) &&
+           read_conditions(&sink->route, settings.match_headers, error) &&
            sink_parse_template(sink, settings.key, NULL, "{key}", &sink->route.key, error) &&
            sink->type->configure(sink, error);
 }
 
-/* A pattern, read as a topic, matches an earlier pattern only if that one covers all of it. */
+/* A pattern, read as a value, matches an earlier pattern only if that one covers all of it. */
 static bool is_shadowed(const struct sink_config *sinks, size_t index)
 {
     const struct route *route = &sinks[index].route;
     for (size_t i = 0; i < MAX(route->pattern_count, 1); i++) {
-        struct slice pattern = slice_of(route->pattern_count ? route->patterns[i] : "*");
+        struct event widest = {
+            .topic = slice_of(route->pattern_count ? route->patterns[i] : "*"),
+            .headers = route->conditions,
+            .header_count = route->condition_count,
+        };
         size_t earlier = 0;
-        while (earlier < index && !route_matches(&sinks[earlier].route, pattern))
+        while (earlier < index && !route_takes(&sinks[earlier].route, &widest))
             earlier++;
         if (earlier == index)
             return false;
@@ -285,7 +310,7 @@ static bool read_source(struct source_config *source, const struct setting *map,
     if (source->url && !type->accepts(source->url->value))
         return setting_fail(source->url, error, "unknown kind of source; expected %s",
                             type->url_form);
-    const struct option_spec *tables[] = {pipeline_options, type->options, NULL};
+    const struct option_spec *tables[] = {pipeline_options, codec_options, type->options, NULL};
     source->options = allocate(type->options_size);
     option_set_defaults(type->options, source->options);
     return option_read(type->options, map, source->options, error) &&
@@ -317,7 +342,9 @@ static bool read_pipeline(struct pipeline_config *pipeline, const struct layout 
     pipeline->park_limit = settings.park_limit;
     pipeline->park_limit_bytes = settings.park_limit_bytes;
     pipeline->source.url = settings.from;
-    if (!read_source(&pipeline->source, map, error))
+    bool records = setting_find(setting_find(map, "columns"), "state");
+    if (!codec_configure(&pipeline->codec, map, layout->own, records, error) ||
+        !read_source(&pipeline->source, map, error))
         return false;
     if (!settings.from && need >= CONFIG_NEEDS_SOURCE)
         return setting_fail(map, error, "the source is missing; set from to the database's URL");
@@ -394,8 +421,10 @@ void config_free(struct config *config)
             route_free(&pipeline->sinks[j].route);
             free(pipeline->sinks[j].options);
             free(pipeline->sinks[j].label);
+            free(pipeline->sinks[j].host);
         }
         free(pipeline->sinks);
+        codec_release(&pipeline->codec);
         free(pipeline->source.options);
         free(pipeline->source.label);
     }

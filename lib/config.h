@@ -3,7 +3,7 @@
  *     threads: 4                  process_options
  *     defaults: {...}             anything that a pipeline takes, but its name
  *     pipelines:
- *       - name: orders            pipeline_options, and the source type's
+ *       - name: orders            pipeline_options, codec_options, and the source type's
  *         to:
  *           - url: kafka://...    sink_options, and the sink type's
  */

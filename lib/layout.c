@@ -112,6 +112,7 @@ bool layout_apply(struct layout *layout, const struct setting *defaults,
     const struct setting *root = preset ? load(preset, choice, owner) : NULL;
     *layout = (struct layout){
         .pipeline = setting_add(owner, SETTING_MAP, NULL, pipeline->origin),
+        .own = pipeline,
         .sinks = setting_find(root, "sinks"),
         .owner = owner,
     };

@@ -6,6 +6,7 @@
 
 struct layout {
     struct setting *pipeline;    /* the preset's, then the defaults, then the pipeline's own */
+    const struct setting *own;   /* only the pipeline's own */
     const struct setting *sinks; /* the preset's, by the name of a sink type; or null */
     struct setting *owner;
 };

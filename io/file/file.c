@@ -220,6 +220,7 @@ static void file_close(void *sink)
 const struct sink_type file_sink = {
     .name = "file",
     .url_form = "file:PATH or stdout",
+    .wire = WIRE_LINE,
     .accepts = file_accepts,
     .options = file_options,
     .options_size = sizeof(struct file_options),

@@ -102,7 +102,7 @@ static void reject(struct kafka *kafka, struct event *event, rd_kafka_resp_err_t
     error_set(&reason, true, "Kafka refused it for topic %s: %s", partition_of(event)->topic->name,
               rd_kafka_err2str(code));
     writer_rejected(kafka->writer, event,
-                    record_fault(code) == FAULT_TOPIC ? BLAME_DESTINATION : BLAME_EVENT,
+                    record_fault(event, code) == FAULT_TOPIC ? BLAME_DESTINATION : BLAME_EVENT,
                     reason.text);
 }
 
@@ -111,7 +111,7 @@ static void on_failure(struct kafka *kafka, struct event *event, rd_kafka_resp_e
                        size_t batch_bytes)
 {
     struct partition *partition = partition_of(event);
-    enum fault fault = record_fault(code);
+    enum fault fault = record_fault(event, code);
     /* The gate must see the waiting events again, to keep those of the same key behind this one. */
     give_back(kafka, partition_take_waiting(partition));
     if (fault == FAULT_SIZE)
@@ -429,6 +429,7 @@ static bool kafka_accepts(const char *url)
 const struct sink_type kafka_sink = {
     .name = "kafka",
     .url_form = "kafka://HOST:PORT",
+    .wire = WIRE_KAFKA,
     .accepts = kafka_accepts,
     .options = kafka_options,
     .options_size = sizeof(struct kafka_options),

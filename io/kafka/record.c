@@ -1,41 +1,44 @@
 #include "io/kafka/record.h"
 
+#include "base/units.h"
+
 static void add_header(rd_kafka_headers_t *headers, struct slice name, struct slice value)
 {
     rd_kafka_header_add(headers, name.data, (ssize_t)name.size, value.data, (ssize_t)value.size);
 }
 
-static rd_kafka_headers_t *make_headers(const struct event *event)
+static rd_kafka_headers_t *make_headers(const struct message *message)
 {
-    rd_kafka_headers_t *headers = rd_kafka_headers_new(2 + event->header_count);
-    add_header(headers, SLICE("id"), event->message_id);
-    if (event->type.data)
-        add_header(headers, SLICE("type"), event->type);
-    for (size_t i = 0; i < event->header_count; i++) {
-        struct slice name = event->headers[i].name;
-        if (!slice_equal(name, SLICE("id")) &&
-            !(event->type.data && slice_equal(name, SLICE("type"))))
-            add_header(headers, name, event->headers[i].value);
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(2 + message->header_count);
+    if (message->id.data)
+        add_header(headers, SLICE("id"), message->id);
+    if (message->type.data)
+        add_header(headers, SLICE("type"), message->type);
+    for (size_t i = 0; i < message->header_count; i++) {
+        struct slice name = message->headers[i].name;
+        if (!(message->id.data && slice_equal(name, SLICE("id"))) &&
+            !(message->type.data && slice_equal(name, SLICE("type"))))
+            add_header(headers, name, message->headers[i].value);
     }
     return headers;
 }
 
 rd_kafka_resp_err_t record_produce(rd_kafka_t *client, rd_kafka_topic_t *topic, struct event *event,
-                                   int64_t timestamp_ms)
+                                   int64_t now_ms)
 {
-    rd_kafka_headers_t *headers = make_headers(event);
-    rd_kafka_resp_err_t code =
-        rd_kafka_producev(client, RD_KAFKA_V_RKT(topic),
-                          RD_KAFKA_V_KEY(event->routed_key.data, event->routed_key.size),
-                          RD_KAFKA_V_VALUE((void *)event->payload.data, event->payload.size),
-                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_TIMESTAMP(timestamp_ms),
-                          RD_KAFKA_V_OPAQUE(event), RD_KAFKA_V_END);
+    struct message message = message_of(event);
+    rd_kafka_headers_t *headers = make_headers(&message);
+    int64_t timestamp_ms = message.has_time ? message.time_us / MILLISECOND : now_ms;
+    rd_kafka_resp_err_t code = rd_kafka_producev(
+        client, RD_KAFKA_V_RKT(topic), RD_KAFKA_V_KEY(message.key.data, message.key.size),
+        RD_KAFKA_V_VALUE((void *)message.body.data, message.body.size), RD_KAFKA_V_HEADERS(headers),
+        RD_KAFKA_V_TIMESTAMP(timestamp_ms), RD_KAFKA_V_OPAQUE(event), RD_KAFKA_V_END);
     if (code)
         rd_kafka_headers_destroy(headers);
     return code;
 }
 
-enum fault record_fault(rd_kafka_resp_err_t code)
+enum fault record_fault(const struct event *event, rd_kafka_resp_err_t code)
 {
     switch (code) {
     case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
@@ -52,6 +55,8 @@ enum fault record_fault(rd_kafka_resp_err_t code)
     case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
     case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
         return FAULT_TOPIC;
+    case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
+        return message_of(event).has_partition ? FAULT_RECORD : FAULT_OUTAGE;
     default:
         return FAULT_OUTAGE;
     }

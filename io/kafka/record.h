@@ -3,11 +3,11 @@
 
 #include <librdkafka/rdkafka.h>
 
-#include "engine/event.h"
+#include "engine/message.h"
 
-/* The payload is not copied, so the event must stay put until its report, which points to it. */
+/* The body is not copied, so the event must stay put until its report, which points to it. */
 rd_kafka_resp_err_t record_produce(rd_kafka_t *client, rd_kafka_topic_t *topic, struct event *event,
-                                   int64_t timestamp_ms);
+                                   int64_t now_ms);
 
 enum fault {
     FAULT_OUTAGE,
@@ -16,4 +16,4 @@ enum fault {
     FAULT_TOPIC,
 };
 
-enum fault record_fault(rd_kafka_resp_err_t code);
+enum fault record_fault(const struct event *event, rd_kafka_resp_err_t code);

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "base/units.h"
+#include "engine/message.h"
 
 /* Far below any sane producer.id.expiration.ms. */
 #define WARM_US (10 * SECOND)
@@ -15,19 +16,24 @@ enum {
 /* A little more than the event takes in a batch. */
 static size_t event_size(const struct event *event)
 {
-    size_t size = RECORD_OVERHEAD_BYTES + event->message_id.size + event->type.size +
-                  event->routed_key.size + event->payload.size;
-    for (size_t i = 0; i < event->header_count; i++)
-        size += HEADER_OVERHEAD_BYTES + event->headers[i].name.size + event->headers[i].value.size;
+    struct message message = message_of(event);
+    size_t size = RECORD_OVERHEAD_BYTES + message.id.size + message.type.size + message.key.size +
+                  message.body.size;
+    for (size_t i = 0; i < message.header_count; i++)
+        size +=
+            HEADER_OVERHEAD_BYTES + message.headers[i].name.size + message.headers[i].value.size;
     return size;
 }
 
+/* A partition that the message asks for may be past the last. */
 static int32_t partition_for(const struct topic *topic, const struct event *event, int32_t count)
 {
-    struct slice key = event->routed_key;
-    if (!key.data)
+    struct message message = message_of(event);
+    if (message.has_partition)
+        return message.partition < 0 ? INT32_MAX : message.partition;
+    if (!event->routed_key.data)
         return (int32_t)((uint32_t)event->key_hash % (uint32_t)count);
-    return topic->partitioner(NULL, key.data, key.size, count, NULL, NULL);
+    return topic->partitioner(NULL, message.key.data, message.key.size, count, NULL, NULL);
 }
 
 /* librdkafka calls this for each message, which is how baton learns of added partitions. */
@@ -124,8 +130,8 @@ bool topics_queue(struct topics *topics, struct event *event, const struct produ
     if (topic->partition_count && topic->waiting_count == 0)
         adopt_partition_count(topic);
     int32_t count = topic->partition_count;
-    struct partition *partition =
-        count ? topic->partitions[partition_for(topic, event, count)] : &topic->scout;
+    int32_t index = count ? partition_for(topic, event, count) : 0;
+    struct partition *partition = index < count ? topic->partitions[index] : &topic->scout;
     event->place = partition;
     event->size = event_size(event);
     /* It would go alone anyway, and may well be too large. */

@@ -43,7 +43,7 @@ void channel_publish(struct channel *channel, struct event *event)
     frame_append_message(&connection->stream.output, event, channel->number,
                          connection->frame_bytes_max);
     event->returned = false;
-    channel->id_hashes[channel->next_tag % UNCONFIRMED_MAX] = hash_id(event->message_id);
+    channel->id_hashes[channel->next_tag % UNCONFIRMED_MAX] = hash_id(message_of(event).id);
     *slot_of(channel, channel->next_tag++) = event;
 }
 
@@ -107,7 +107,7 @@ void channel_on_content(struct channel *channel, const amqp_basic_properties_t *
         if (has_id && channel->id_hashes[tag % UNCONFIRMED_MAX] != hash)
             continue;
         struct event *event = *slot_of(channel, tag);
-        if (event && (!has_id || slice_equal(event->message_id, id)) &&
+        if (event && (!has_id || slice_equal(message_of(event).id, id)) &&
             slice_equal(event->routing_key, buffer_slice(&channel->returned_routing_key)) &&
             slice_equal(event->destination, buffer_slice(&channel->returned_exchange)))
             event->returned = true;

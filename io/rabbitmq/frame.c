@@ -2,10 +2,11 @@
 
 #include "base/bytes.h"
 #include "base/units.h"
+#include "io/rabbitmq/field.h"
 
 enum {
     FRAME_HEAD_BYTES = FRAME_OVERHEAD_BYTES - 1,
-    /* More than the fixed fields and short strings of any method, or of the properties, take. */
+    /* More than the fixed fields and two short strings take, in a method or the properties. */
     FIELDS_BYTES_MAX = 1024,
     ENTRY_OVERHEAD_BYTES = 6,
     USUAL_ENTRIES_MAX = 32,
@@ -70,58 +71,84 @@ static bool check_short(const char *what, struct slice text, struct error *error
                 SHORT_TEXT_BYTES_MAX);
 }
 
-static amqp_table_t make_table(const struct event *event, amqp_table_entry_t *entries)
+static bool check_names(const struct event *event, const struct message *message,
+                        struct error *error)
 {
-    amqp_table_t table = {.entries = entries};
-    bool has_key = event->routed_key.data;
-    if (has_key)
-        entries[table.num_entries++] = text_entry(SLICE("key"), event->routed_key);
-    for (size_t i = 0; i < event->header_count; i++)
-        if (!has_key || !slice_equal(event->headers[i].name, SLICE("key")))
-            entries[table.num_entries++] =
-                text_entry(event->headers[i].name, event->headers[i].value);
-    return table;
+    return check_short("exchange", event->destination, error) &&
+           check_short("routing key", event->routing_key, error) &&
+           check_short("type", message->type, error) &&
+           check_short("message id", message->id, error) &&
+           check_short("content type", message->content_type, error) &&
+           check_short("content encoding", message->content_encoding, error) &&
+           check_short("reply address", message->reply_to, error);
 }
 
-static char *put_content_header(char *frame, size_t room, const struct event *event)
+/* Adds to `room` what the table takes. */
+static bool fill_table(amqp_table_t *table, size_t *room, const struct message *message,
+                       struct arena *arena, struct error *error)
 {
-    amqp_table_entry_t usual[USUAL_ENTRIES_MAX];
-    amqp_table_entry_t *entries = event->header_count < USUAL_ENTRIES_MAX
-                                      ? usual
-                                      : allocate((event->header_count + 1) * sizeof *entries);
+    if (message->key.data)
+        table->entries[table->num_entries++] = text_entry(SLICE("key"), message->key);
+    *room += message->key.size;
+    for (size_t i = 0; i < message->header_count; i++) {
+        const struct header *header = &message->headers[i];
+        if (!check_short("header name", header->name, error))
+            return false;
+        if (message->key.data && slice_equal(header->name, SLICE("key")))
+            continue;
+        amqp_table_entry_t *entry = &table->entries[table->num_entries++];
+        *entry = text_entry(header->name, header->value);
+        bool typed = message->typed_headers && header->type == HEADER_JSON;
+        *room += ENTRY_OVERHEAD_BYTES + header->name.size +
+                 (typed ? field_room(header->value) : header->value.size);
+        if (typed && !field_from_json(&entry->value, header->value, arena, error))
+            return fail_within(error, "AMQP cannot take its header %.*s",
+                               SLICE_SHOWN(header->name));
+    }
+    return true;
+}
+
+static char *put_content_header(char *frame, size_t room, const struct message *message,
+                                amqp_table_t table)
+{
     amqp_basic_properties_t properties = {
+        ._flags = AMQP_BASIC_DELIVERY_MODE_FLAG |
+                  (table.num_entries ? AMQP_BASIC_HEADERS_FLAG : 0) |
+                  (message->id.data ? AMQP_BASIC_MESSAGE_ID_FLAG : 0) |
+                  (message->type.data ? AMQP_BASIC_TYPE_FLAG : 0) |
+                  (message->content_type.data ? AMQP_BASIC_CONTENT_TYPE_FLAG : 0) |
+                  (message->content_encoding.data ? AMQP_BASIC_CONTENT_ENCODING_FLAG : 0) |
+                  (message->reply_to.data ? AMQP_BASIC_REPLY_TO_FLAG : 0) |
+                  (message->has_time ? AMQP_BASIC_TIMESTAMP_FLAG : 0),
         .delivery_mode = AMQP_DELIVERY_PERSISTENT,
-        .message_id = bytes_of(event->message_id),
-        .type = bytes_of(event->type),
-        .headers = make_table(event, entries),
+        .headers = table,
+        .message_id = bytes_of(message->id),
+        .type = bytes_of(message->type),
+        .content_type = bytes_of(message->content_type),
+        .content_encoding = bytes_of(message->content_encoding),
+        .reply_to = bytes_of(message->reply_to),
+        .timestamp = MAX(message->time_us, 0) / SECOND,
     };
-    properties._flags = AMQP_BASIC_DELIVERY_MODE_FLAG | AMQP_BASIC_MESSAGE_ID_FLAG |
-                        (event->type.data ? AMQP_BASIC_TYPE_FLAG : 0) |
-                        (properties.headers.num_entries ? AMQP_BASIC_HEADERS_FLAG : 0);
     char *out = store_be16(frame + FRAME_HEAD_BYTES, AMQP_BASIC_CLASS);
-    out = store_be64(store_be16(out, 0), event->payload.size);
+    out = store_be64(store_be16(out, 0), message->body.size);
     int size = amqp_encode_properties(AMQP_BASIC_CLASS, &properties,
                                       (amqp_bytes_t){frame + room - 1 - out, out});
     invariant(size >= 0);
-    if (entries != usual)
-        free(entries);
     return enclose(frame, AMQP_FRAME_HEADER, 0, out + size);
 }
 
 bool frame_encode_publish(struct event *event, struct arena *arena, struct error *error)
 {
-    if (!check_short("exchange", event->destination, error) ||
-        !check_short("routing key", event->routing_key, error) ||
-        !check_short("type", event->type, error) ||
-        !check_short("message id", event->message_id, error))
+    struct message message = message_of(event);
+    amqp_table_entry_t usual[USUAL_ENTRIES_MAX];
+    amqp_table_t table = {.entries = usual};
+    if (message.header_count >= USUAL_ENTRIES_MAX)
+        table.entries = arena_allocate(arena, (message.header_count + 1) * sizeof *usual);
+    size_t header_room = FIELDS_BYTES_MAX + message.content_type.size +
+                         message.content_encoding.size + message.reply_to.size;
+    if (!check_names(event, &message, error) ||
+        !fill_table(&table, &header_room, &message, arena, error))
         return false;
-    size_t header_room = FIELDS_BYTES_MAX + event->routed_key.size;
-    for (size_t i = 0; i < event->header_count; i++) {
-        const struct header *header = &event->headers[i];
-        if (!check_short("header name", header->name, error))
-            return false;
-        header_room += ENTRY_OVERHEAD_BYTES + header->name.size + header->value.size;
-    }
     amqp_basic_publish_t publish = {
         .exchange = bytes_of(event->destination),
         .routing_key = bytes_of(event->routing_key),
@@ -129,7 +156,7 @@ bool frame_encode_publish(struct event *event, struct arena *arena, struct error
     };
     char *start = arena_reserve(arena, FIELDS_BYTES_MAX + header_room);
     char *end = put_method(start, FIELDS_BYTES_MAX, 0, AMQP_BASIC_PUBLISH_METHOD, &publish);
-    end = put_content_header(end, header_room, event);
+    end = put_content_header(end, header_room, &message, table);
     event->encoded = (struct slice){start, end - start};
     arena_commit(arena, event->encoded.size);
     return true;
@@ -148,8 +175,9 @@ void frame_append_message(struct buffer *out, const struct event *event, uint16_
     store_be16(out->data + out->size - event->encoded.size + 1, channel);
     store_be16(out->data + out->size - frame_header_size(event) + 1, channel);
     size_t step = frame_bytes_max - FRAME_OVERHEAD_BYTES;
-    for (size_t done = 0; done < event->payload.size; done += step) {
-        struct slice piece = {event->payload.data + done, MIN(step, event->payload.size - done)};
+    struct slice body = message_of(event).body;
+    for (size_t done = 0; done < body.size; done += step) {
+        struct slice piece = {body.data + done, MIN(step, body.size - done)};
         frame_append(out, (struct frame){AMQP_FRAME_BODY, channel, piece});
     }
 }

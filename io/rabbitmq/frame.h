@@ -8,13 +8,13 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "engine/arena.h"
-#include "engine/event.h"
+#include "engine/message.h"
 
 enum {
     FRAME_OVERHEAD_BYTES = 8, /* type, channel and size before the payload, and an end mark after */
     SHORT_TEXT_BYTES_MAX = 255,
     CONTENT_HEADER_BYTES = 12, /* class, weight and body size, before the properties */
-    CHANNEL_COUNT = 2,
+    CHANNEL_COUNT = 3,         /* two to publish on, and the last to declare on */
 };
 
 struct frame {

@@ -22,11 +22,21 @@ const struct option_spec rabbitmq_options[] = {
      .choices = EXCHANGE_TYPES,
      .fallback = "topic",
      .help = "the type that the exchange is declared with"},
+    {.name = "exchange_durable",
+     .kind = OPTION_SWITCH,
+     .offset = FIELD(exchange_durable),
+     .fallback = "true",
+     .help = "whether it is declared as durable"},
     {.name = "declare",
      .kind = OPTION_SWITCH,
      .offset = FIELD(declare),
      .fallback = "true",
      .help = "whether to declare the exchange"},
+    {.name = "declare_on_use",
+     .kind = OPTION_SWITCH,
+     .offset = FIELD(declare_on_use),
+     .fallback = "false",
+     .help = "also declare those named by placeholders, and take existing ones as they are"},
     {.name = "queues_may_reject",
      .kind = OPTION_SWITCH,
      .offset = FIELD(queues_may_reject),
@@ -120,9 +130,10 @@ static bool configure_from(struct sink_config *config, const struct url *url, st
         text_format("%s://%s%s%s%s%s", tls ? "amqps" : "amqp", hosts, url->path ? "/" : "",
                     url->path ? url->path : "", named ? "?exchange=" : "", named ? named : "");
     free(hosts);
+    config->host = text_copy(url->hosts[0].name);
     config->one_per_key = options->queues_may_reject;
     if (!config->one_per_key && options->unroutable == UNROUTABLE_PARK &&
-        slice_equal(rabbitmq_exchange_type(config), SLICE("headers")))
+        slice_equal(rabbitmq_exchange_type(options), SLICE("headers")))
         return setting_fail(config->url, error,
                             "a headers exchange can return one event of a key and route the next, "
                             "so queues_may_reject must stay true");
@@ -149,16 +160,12 @@ const char *rabbitmq_fixed_exchange(const struct sink_config *config)
     return name && *name ? name : NULL;
 }
 
-const char *rabbitmq_exchange_to_declare(const struct sink_config *config)
+bool rabbitmq_is_built_in(struct slice exchange)
 {
-    const struct rabbitmq_options *options = config->options;
-    const char *name = rabbitmq_fixed_exchange(config);
-    /* Those named amq.* are the broker's own. */
-    return options->declare && name && strncmp(name, "amq.", 4) != 0 ? name : NULL;
+    return exchange.size == 0 || slice_after(exchange, SLICE("amq."), &exchange);
 }
 
-struct slice rabbitmq_exchange_type(const struct sink_config *config)
+struct slice rabbitmq_exchange_type(const struct rabbitmq_options *options)
 {
-    const struct rabbitmq_options *options = config->options;
     return option_choice(EXCHANGE_TYPES, options->exchange_type);
 }

@@ -27,7 +27,9 @@ struct rabbitmq_options {
     int auth;
     int unroutable;
     int exchange_type;
+    bool exchange_durable;
     bool declare;
+    bool declare_on_use;
     bool queues_may_reject;
     int64_t heartbeat_us;
 };
@@ -38,6 +40,6 @@ bool rabbitmq_configure(struct sink_config *config, struct error *error);
 
 /* The one exchange that all events go to, or null if it depends on the event or always exists. */
 const char *rabbitmq_fixed_exchange(const struct sink_config *config);
-/* The exchange that the sink must declare, or null. */
-const char *rabbitmq_exchange_to_declare(const struct sink_config *config);
-struct slice rabbitmq_exchange_type(const struct sink_config *config);
+/* Whether the name is one of the broker's own, which cannot be declared. */
+bool rabbitmq_is_built_in(struct slice exchange);
+struct slice rabbitmq_exchange_type(const struct rabbitmq_options *options);

@@ -4,6 +4,7 @@
 
 #include "base/url.h"
 #include "io/rabbitmq/channel.h"
+#include "io/rabbitmq/declarer.h"
 #include "io/rabbitmq/options.h"
 
 #define OUTPUT_BYTES (128 * KIB)
@@ -11,19 +12,28 @@
 enum {
     MAIN,
     SUSPECTS,
+    PUBLISHER_COUNT,
 };
 
 struct rabbitmq {
     struct writer *writer;
     const struct sink_config *config;
     struct connection connection;
-    struct channel channels[CHANNEL_COUNT];
+    struct channel channels[PUBLISHER_COUNT];
     struct chain suspects;
+    struct declarer declarer;
 };
 
 static struct rabbitmq *rabbitmq_of(struct connection *connection)
 {
     return container_of(connection, struct rabbitmq, connection);
+}
+
+static bool is_usable(struct rabbitmq *rabbitmq, struct slice exchange)
+{
+    const struct rabbitmq_options *options = rabbitmq->connection.options;
+    return !options->declare_on_use || !options->declare ||
+           declarer_ensure(&rabbitmq->declarer, exchange);
 }
 
 /* Two channels keep no order between them. That is harmless with one event per key in flight, and
@@ -35,13 +45,15 @@ static void rabbitmq_send(void *sink)
     struct channel *main = &rabbitmq->channels[MAIN];
     struct channel *side = &rabbitmq->channels[SUSPECTS];
     bool independent = rabbitmq->config->one_per_key;
-    while (main->publishing && stream->output.size < OUTPUT_BYTES &&
+    while (main->publishing && !rabbitmq->declarer.waiting && stream->output.size < OUTPUT_BYTES &&
            channel_unconfirmed(main) < UNCONFIRMED_MAX &&
            (independent || !(rabbitmq->suspects.first || channel_unconfirmed(side)))) {
         struct event *event = writer_next(rabbitmq->writer);
         if (!event)
             break;
-        if (event->suspect)
+        if (!is_usable(rabbitmq, event->destination))
+            writer_unknown(rabbitmq->writer, event);
+        else if (event->suspect)
             chain_push(&rabbitmq->suspects, event);
         else
             channel_publish(main, event);
@@ -66,29 +78,19 @@ static void give_back_suspects(struct rabbitmq *rabbitmq)
         writer_unknown(rabbitmq->writer, event);
 }
 
-static void declare(struct channel *channel, const char *exchange, struct slice type, bool passive)
-{
-    connection_send(channel->connection, channel->number, AMQP_EXCHANGE_DECLARE_METHOD,
-                    &(amqp_exchange_declare_t){
-                        .exchange = amqp_cstring_bytes(exchange),
-                        .type = bytes_of(type),
-                        .passive = passive,
-                        .durable = true,
-                    });
-}
-
 static void set_up(struct rabbitmq *rabbitmq, struct channel *channel)
 {
     const struct sink_config *config = rabbitmq->config;
     bool main = channel == &rabbitmq->channels[MAIN];
     const char *fixed = rabbitmq_fixed_exchange(config);
-    const char *declared = rabbitmq_exchange_to_declare(config);
+    const struct rabbitmq_options *options = config->options;
+    bool declared = fixed && options->declare && !rabbitmq_is_built_in(slice_of(fixed));
     /* Only at the start. An exchange that goes missing later rejects events like any other. */
     if (main && fixed && (config->wait || !declared) &&
         !rabbitmq->connection.reconnect.history.has_worked)
-        declare(channel, fixed, SLICE(""), true);
-    if (main && declared)
-        declare(channel, declared, rabbitmq_exchange_type(config), false);
+        exchange_declare(channel->connection, channel->number, slice_of(fixed), true);
+    if (main && declared && !options->declare_on_use)
+        exchange_declare(channel->connection, channel->number, slice_of(fixed), false);
     connection_send(channel->connection, channel->number, AMQP_CONFIRM_SELECT_METHOD,
                     &(amqp_confirm_select_t){0});
 }
@@ -110,25 +112,38 @@ static void fail_set_up(struct rabbitmq *rabbitmq, const amqp_channel_close_t *c
     connection_fail(&rabbitmq->connection, &error);
 }
 
-static void on_method(struct connection *connection, uint16_t number, amqp_method_number_t method,
-                      void *fields)
+static void on_publisher_method(struct rabbitmq *rabbitmq, struct channel *channel,
+                                amqp_method_number_t method, void *fields)
 {
-    struct rabbitmq *rabbitmq = rabbitmq_of(connection);
-    struct channel *channel = &rabbitmq->channels[number - 1];
     if (method == AMQP_CHANNEL_OPEN_OK_METHOD) {
         set_up(rabbitmq, channel);
     } else if (method == AMQP_CONFIRM_SELECT_OK_METHOD) {
         channel_start(channel);
+        /* Ahead of any event, so that queues can be bound to it. */
+        if (channel == &rabbitmq->channels[MAIN])
+            is_usable(rabbitmq, slice_of(rabbitmq_fixed_exchange(rabbitmq->config)));
     } else if (method == AMQP_CHANNEL_CLOSE_METHOD && !channel->publishing) {
         fail_set_up(rabbitmq, fields);
     } else if (method == AMQP_CHANNEL_CLOSE_METHOD) {
+        if (((amqp_channel_close_t *)fields)->reply_code == AMQP_NOT_FOUND)
+            declarer_forget(&rabbitmq->declarer);
         channel_on_close(channel, fields);
         if (!rabbitmq->config->one_per_key)
             give_back_suspects(rabbitmq);
     } else {
         channel_on_method(channel, method, fields);
     }
-    if (rabbitmq->channels[MAIN].publishing) {
+}
+
+static void on_method(struct connection *connection, uint16_t number, amqp_method_number_t method,
+                      void *fields)
+{
+    struct rabbitmq *rabbitmq = rabbitmq_of(connection);
+    if (number > PUBLISHER_COUNT)
+        declarer_on_method(&rabbitmq->declarer, method);
+    else
+        on_publisher_method(rabbitmq, &rabbitmq->channels[number - 1], method, fields);
+    if (rabbitmq->channels[MAIN].publishing && !rabbitmq->declarer.waiting) {
         reconnect_worked(&connection->reconnect);
         writer_ready(rabbitmq->writer);
     }
@@ -137,12 +152,13 @@ static void on_method(struct connection *connection, uint16_t number, amqp_metho
 static void on_content(struct connection *connection, uint16_t number,
                        const amqp_basic_properties_t *properties)
 {
-    channel_on_content(&rabbitmq_of(connection)->channels[number - 1], properties);
+    if (number <= PUBLISHER_COUNT)
+        channel_on_content(&rabbitmq_of(connection)->channels[number - 1], properties);
 }
 
 static void on_opened(struct connection *connection)
 {
-    for (size_t i = 0; i < CHANNEL_COUNT; i++)
+    for (size_t i = 0; i < PUBLISHER_COUNT; i++)
         channel_open(&rabbitmq_of(connection)->channels[i]);
 }
 
@@ -154,9 +170,10 @@ static void on_sent(struct connection *connection)
 static void on_closed(struct connection *connection)
 {
     struct rabbitmq *rabbitmq = rabbitmq_of(connection);
-    for (size_t i = 0; i < CHANNEL_COUNT; i++)
+    for (size_t i = 0; i < PUBLISHER_COUNT; i++)
         channel_on_disconnect(&rabbitmq->channels[i]);
     give_back_suspects(rabbitmq);
+    declarer_reset(&rabbitmq->declarer);
 }
 
 static const struct connection_owner connection_owner = {
@@ -172,11 +189,12 @@ static void *rabbitmq_open(struct writer *writer)
     struct rabbitmq *rabbitmq = allocate(sizeof *rabbitmq);
     rabbitmq->writer = writer;
     rabbitmq->config = writer_config(writer);
-    for (size_t i = 0; i < CHANNEL_COUNT; i++) {
+    for (size_t i = 0; i < PUBLISHER_COUNT; i++) {
         rabbitmq->channels[i].writer = writer;
         rabbitmq->channels[i].connection = &rabbitmq->connection;
         rabbitmq->channels[i].number = i + 1;
     }
+    rabbitmq->declarer.connection = &rabbitmq->connection;
     connection_start(&rabbitmq->connection, &connection_owner, writer);
     return rabbitmq;
 }
@@ -185,8 +203,9 @@ static void rabbitmq_close(void *sink)
 {
     struct rabbitmq *rabbitmq = sink;
     connection_stop(&rabbitmq->connection);
-    for (size_t i = 0; i < CHANNEL_COUNT; i++)
+    for (size_t i = 0; i < PUBLISHER_COUNT; i++)
         channel_free(&rabbitmq->channels[i]);
+    declarer_reset(&rabbitmq->declarer);
     free(rabbitmq);
 }
 
@@ -198,6 +217,7 @@ static bool rabbitmq_accepts(const char *url)
 const struct sink_type rabbitmq_sink = {
     .name = "rabbitmq",
     .url_form = "amqp[s]://USER:PASSWORD@HOST:PORT",
+    .wire = WIRE_AMQP,
     .accepts = rabbitmq_accepts,
     .options = rabbitmq_options,
     .options_size = sizeof(struct rabbitmq_options),

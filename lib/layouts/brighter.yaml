@@ -2,6 +2,7 @@
 pipeline:
   table: outbox
   mode: mark
+  envelope: brighter
   # The application sends its own messages right after it commits, and this avoids racing it.
   min_age: 5s
   columns:
@@ -65,4 +66,7 @@ sinks:
       partitioner: consistent_random
   rabbitmq:
     exchange: paramore.brighter.exchange
+    declare_on_use: true
+    # Brighter's consumers declare it too, and would fail on one with other properties.
     exchange_type: direct
+    exchange_durable: false

@@ -1,6 +1,8 @@
 # RayTree has one table for each entity type, so there is no default table.
 pipeline:
   mode: mark
+  envelope: raytree
+  serializer: json
   columns:
     id: id
     message_id: correlation_id
@@ -37,4 +39,5 @@ sinks:
       partitioner: consistent_random
   rabbitmq:
     exchange: entity_changes
+    declare_on_use: true
     routing_key: "change.{header.entity_type}.{header.change_type|lower}"

@@ -3,6 +3,7 @@
 pipeline:
   table: outbox
   mode: mark
+  envelope: trendyol
   columns:
     id: Id
     topic: Exchange
@@ -36,9 +37,14 @@ pipeline:
 
 sinks:
   kafka:
+    match_headers:
+      BrokerTypeId: 2
     properties:
       partitioner: consistent_random
   rabbitmq:
+    match_headers:
+      BrokerTypeId: 1
+    declare_on_use: true
     exchange: "{topic}"
     exchange_type: fanout
     routing_key: ""
