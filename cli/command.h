@@ -43,6 +43,7 @@ extern const struct command run_command;
 extern const struct command replay_command;
 extern const struct command parked_command;
 extern const struct command forget_command;
+extern const struct command track_command;
 
 /* Logs the error and returns its exit code. */
 enum exit_code command_fail(const struct error *error);

@@ -217,6 +217,8 @@ bool flags_read(const struct command *command, char **arguments, struct invocati
         .own_flags = parser.maps[SCOPE_COMMAND],
         .options = allocate(command->options_size),
     };
+    if (command->options)
+        option_set_defaults(command->options, invocation->options);
     if (!read_arguments(&parser, arguments, error) ||
         (command->options &&
          !option_read(command->options, invocation->own_flags, invocation->options, error)))

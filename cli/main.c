@@ -3,8 +3,8 @@
 
 #include "cli/flags.h"
 
-static const struct command *const commands[] = {&init_command, &run_command, &replay_command,
-                                                 &parked_command, &forget_command};
+static const struct command *const commands[] = {&init_command,   &run_command,    &replay_command,
+                                                 &parked_command, &forget_command, &track_command};
 
 static void print_help(FILE *out)
 {
