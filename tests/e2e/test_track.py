@@ -83,7 +83,8 @@ def test_a_writers_settings_change_no_id_or_value(db, track):
     db.sql(
         "SET timezone = 'Asia/Tokyo'; SET extra_float_digits = -9; SET bytea_output = escape;"
         "SET intervalstyle = sql_standard; SET datestyle = German;"
-        "INSERT INTO t VALUES ('2026-01-02 12:00+09', 0.1::float8 + 0.2, 'a', '1 day', '[2026-01-02,)')"
+        "INSERT INTO t "
+        "VALUES ('2026-01-02 12:00+09', 0.1::float8 + 0.2, 'a', '1 day', '[2026-01-02,)')"
     )
     at = "2026-01-02T03:00:00+00:00"
     state = dict(at=at, f=Decimal("0.30000000000000004"), b=r"\x61", i="P1D", d="[2026-01-02,)")
@@ -143,8 +144,8 @@ def test_a_left_out_column_stays_out_after_a_restore(db, empty_db, track):
     restore = [db.program("psql"), "--quiet", "--set=ON_ERROR_STOP=1", empty_db.url]
     subprocess.run(restore, input=dump, check=True)
     empty_db.sql(
-        "ALTER TABLE users RENAME password TO old; ALTER TABLE users ADD password text, ADD new int;"
-        "UPDATE users SET password = old"
+        "ALTER TABLE users RENAME password TO old;"
+        "ALTER TABLE users ADD password text, ADD new int; UPDATE users SET password = old"
     )
     assert take_states(empty_db) == [dict(id=1, age=2, new=None)]
 
@@ -157,11 +158,13 @@ def test_chosen_columns_are_the_only_ones(db, track):
 
 
 def test_unusual_names_stay_text(baton, db, track):
-    table, outbox = '''"My 'Shop'"."Order ""$1"" %s \\ $$"''', '"Out Box"."Events"'
+    table = '''"My 'Shop'"."Order ""$1"" %s \\ $$"'''
+    outbox = '"Out Box"."Events"'
     baton.init(db, "--table", outbox)
     db.sql(
         """CREATE SCHEMA "My 'Shop'";"""
-        f"""CREATE TABLE {table} ("Key %I" text PRIMARY KEY, "a,""b" int, t int, k int, item int);"""
+        f"""CREATE TABLE {table} ("Key %I" text PRIMARY KEY, "a,""b" int, t int, k int,"""
+        "item int);"
         f"INSERT INTO {table} VALUES ('it''s', 1, 2, 3, 4)"
     )
     entity = "é'\\\"$baton_track$ $1 :'outbox'"
@@ -234,7 +237,8 @@ def test_writers_need_no_rights_on_the_outbox_and_gain_none(baton, empty_db, mak
 
     writer = empty_db.session(empty_db.url_with(*app))
     writer.sql(
-        "CREATE FUNCTION own.to_jsonb(anyelement) RETURNS jsonb LANGUAGE sql AS 'SELECT NULL::jsonb';"
+        "CREATE FUNCTION own.to_jsonb(anyelement) RETURNS jsonb LANGUAGE sql "
+        "AS 'SELECT NULL::jsonb';"
         "SET search_path = own, pg_catalog; INSERT INTO public.users (id) VALUES (1)"
     )
     assert [key for key, _, _ in take(empty_db)] == ["users:1"]
@@ -323,7 +327,8 @@ def test_backfill_waits_for_a_locked_row_without_holding_others(db, track):
     writer.sql("SELECT FROM t FOR UPDATE NOWAIT; DELETE FROM t WHERE id = 'd'; COMMIT")
     assert "backfilled 3 rows" in process.ends().output
     assert db.sql(
-        "SELECT key, type, payload::json -> 'n', headers -> 'backfill' FROM baton.outbox ORDER BY id"
+        "SELECT key, type, payload::json -> 'n', headers -> 'backfill' "
+        "FROM baton.outbox ORDER BY id"
     ) == [
         ("t:c", "Update", 1, None),
         ("t:a", "Insert", 0, True),

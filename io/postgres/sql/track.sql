@@ -249,7 +249,8 @@ BEGIN
                 -- Triggers fire in the order of their names. One that came earlier and changed the
                 -- row again would have its event written first.
                 EXECUTE format('CREATE TRIGGER "0_baton_track" AFTER INSERT OR UPDATE OR DELETE ON %s '
-                    'FOR EACH ROW EXECUTE FUNCTION %s(%L)', relation, :'outbox_changed'::regproc, argument);
+                    'FOR EACH ROW EXECUTE FUNCTION %s(%L)',
+                    relation, :'outbox_changed'::regproc, argument);
                 EXECUTE format('CREATE TRIGGER "0_baton_truncate" AFTER TRUNCATE ON %s '
                     'EXECUTE FUNCTION %s(%L)', relation, :'outbox_changed'::regproc, argument);
                 EXIT;
@@ -317,11 +318,13 @@ BEGIN
                                  tracking.entity_type || ':{entity_id}');
 
         IF columns IS NOT NULL THEN
-            tracking.shown := CASE WHEN columns <> '*' THEN (:"outbox_columns"(relation, columns)).names END;
+            tracking.shown :=
+                CASE WHEN columns <> '*' THEN (:"outbox_columns"(relation, columns)).names END;
             tracking.hidden := NULL;
             tracking.hidden_numbers := NULL;
         ELSIF exclude IS NOT NULL THEN
-            SELECT * INTO tracking.hidden, tracking.hidden_numbers FROM :"outbox_columns"(relation, exclude);
+            SELECT * INTO tracking.hidden, tracking.hidden_numbers
+            FROM :"outbox_columns"(relation, exclude);
             tracking.shown := ARRAY(
                 SELECT attname FROM pg_attribute WHERE attrelid = relation AND attnum > 0
                     AND NOT attisdropped AND attname <> ALL (tracking.hidden) ORDER BY attnum);
