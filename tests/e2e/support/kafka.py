@@ -2,7 +2,7 @@
 
 import struct
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from support.events import Message
@@ -32,9 +32,10 @@ def to_message(record):
 
 
 class Topic(Sink):
-    """It exists only after create()."""
+    """It exists only after create(). With `raw`, read() gives the client's own records."""
 
-    def __init__(self, server, name=None, partitions=3):
+    def __init__(self, server, name=None, partitions=3, raw=False):
+        self.raw = raw
         self.server = server
         self.url = server.url
         self.topic = name or unique("topic")
@@ -77,6 +78,20 @@ class Topic(Sink):
         numbers = range(len(self.next_offsets))
         return [TopicPartition(self.topic, number, OFFSET_BEGINNING) for number in numbers]
 
+    def partitions_by_default_client(self, keys):
+        """Where librdkafka's defaults, which .NET's client keeps, put each key. It writes them."""
+        found = {}
+        producer = Producer(self.client_settings)
+        for key in keys:
+            producer.produce(
+                self.topic,
+                b"",
+                key,
+                on_delivery=lambda _, r: found.update({r.key(): r.partition()}),
+            )
+        assert producer.flush(TIMEOUT_S) == 0
+        return found
+
     def end_offsets(self):
         self.consumer = self.consumer or Consumer(
             self.client_settings
@@ -97,7 +112,7 @@ class Topic(Sink):
         while records := self.consumer.consume(10000, 0):
             for record in records:
                 if not record.error():
-                    self.messages.append(to_message(record))
+                    self.messages.append(record if self.raw else to_message(record))
                     self.next_offsets[record.partition()] = record.offset() + 1
         return all(offset >= end for offset, end in zip(self.next_offsets, ends))
 
