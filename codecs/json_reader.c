@@ -54,6 +54,12 @@ static inline size_t read_escape(const char *at, const char *end, uint32_t *code
     return 2 * CODE_ESCAPE_BYTES;
 }
 
+/* A string that never closes was cut, maybe within a character or an escape. */
+static enum json_kind string_fault(struct json_cursor *cursor, const char *at, const char *fault)
+{
+    return fault_at(cursor, memchr(at, '"', cursor->end - at) ? at : cursor->end, fault);
+}
+
 /* Goes on to the closing quote. */
 enum json_kind json_scan_string(struct json_cursor *cursor)
 {
@@ -64,12 +70,12 @@ enum json_kind json_scan_string(struct json_cursor *cursor)
         size_t size;
         if (*at & 0x80) {
             if (!(size = utf8_read(at, end, &code)))
-                return fault_at(cursor, at, "invalid UTF-8");
+                return string_fault(cursor, at, "invalid UTF-8");
             at += size;
         } else if (*at == '\\') {
             if (!(size = read_escape(at, end, &code)))
-                return fault_at(cursor, at,
-                                code_unit_at(at, end) < 0 ? "a bad escape" : "a lone surrogate");
+                return string_fault(
+                    cursor, at, code_unit_at(at, end) < 0 ? "a bad escape" : "a lone surrogate");
             kind = JSON_ESCAPED_STRING;
             at += size;
         } else if (*at < ' ') {

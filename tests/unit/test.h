@@ -8,6 +8,8 @@
 #include <cmocka.h>
 /* baton has a `fail` of its own. */
 #undef fail
+#undef fail_msg
+#define fail_msg(format, ...) (print_error(format "\n", __VA_ARGS__), _fail(__FILE__, __LINE__))
 
 #include "base/slice.h"
 
