@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
 static inline uint16_t load_be16(const char *bytes)
 {
     uint16_t value;

@@ -16,6 +16,12 @@ static inline uint64_t json_escaped_bytes(uint64_t word)
            ~word & EACH_BYTE(0x80);
 }
 
+/* The same, also for bytes that are not ASCII. */
+static inline uint64_t json_unusual_bytes(uint64_t word)
+{
+    return json_escaped_bytes(word) | (word & EACH_BYTE(0x80));
+}
+
 /* Writes the text, which must be UTF-8, as a JSON string, and returns the end. */
 char *json_put_string(char *out, struct slice text);
 

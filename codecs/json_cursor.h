@@ -68,8 +68,7 @@ static inline char json_peek(struct json_cursor *cursor)
 static inline const char *json_skip_plain(const char *at, const char *end)
 {
     for (; end - at >= 8; at += 8) {
-        uint64_t word = load_le64(at);
-        uint64_t stops = json_escaped_bytes(word) | (word & EACH_BYTE(0x80));
+        uint64_t stops = json_unusual_bytes(load_le64(at));
         if (stops)
             return at + __builtin_ctzll(stops) / 8;
     }

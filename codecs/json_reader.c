@@ -2,6 +2,7 @@
 
 #include "codecs/hex.h"
 #include "codecs/json_cursor.h"
+#include "codecs/number.h"
 
 #define CUT_SHORT "it is cut short"
 
@@ -117,6 +118,12 @@ static inline bool take_byte(const char **at, const char *end, char byte)
 static inline bool take_digits(const char **at, const char *end)
 {
     const char *start = *at;
+    while (end - *at >= 8) {
+        int count = number_leading_digits(load_le64(*at));
+        *at += count;
+        if (count < 8)
+            return *at > start;
+    }
     while (*at < end && (unsigned)(**at - '0') <= 9)
         ++*at;
     return *at > start;

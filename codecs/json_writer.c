@@ -8,18 +8,50 @@
 #include "codecs/json_cursor.h"
 #include "codecs/number.h"
 
+enum {
+    SHORT_TEXT_BYTES = 128,
+};
+
 static void end_with(struct buffer *out, char *end, char separator)
 {
     *end++ = separator;
     buffer_commit(out, end);
 }
 
-static const char *append_string(struct buffer *out, struct slice text, char separator)
+/* Copies a short text in pieces that overlap. Returns whether it was all plain ASCII. */
+static inline bool copy_if_plain(char *out, const char *in, size_t size)
 {
-    if (!utf8_is_valid(text))
+    uint64_t unusual = 0;
+    if (size >= 8) {
+        for (size_t i = 0; i < size; i += 8) {
+            size_t start = MIN(i, size - 8);
+            unusual |= json_unusual_bytes(load_le64(in + start));
+            memcpy(out + start, in + start, 8);
+        }
+    } else if (size >= 4) {
+        unusual = json_unusual_bytes((uint64_t)load_be32(in) << 32 | load_be32(in + size - 4));
+        memcpy(out, in, 4);
+        memcpy(out + size - 4, in + size - 4, 4);
+    } else if (size) {
+        uint8_t first = out[0] = in[0], middle = out[size / 2] = in[size / 2];
+        uint8_t last = out[size - 1] = in[size - 1];
+        unusual = json_unusual_bytes(EACH_BYTE(first) << 16 | middle << 8 | last);
+    }
+    return !unusual;
+}
+
+static inline const char *append_string(struct buffer *out, struct slice text, char separator)
+{
+    char *at = buffer_reserve(out, SHORT_TEXT_BYTES + 3);
+    if (text.size <= SHORT_TEXT_BYTES && copy_if_plain(at + 1, text.data, text.size)) {
+        at[0] = at[text.size + 1] = '"';
+        at += text.size + 2;
+    } else if (utf8_is_valid(text)) {
+        at = json_put_string(buffer_reserve(out, json_string_room(text) + 1), text);
+    } else {
         return FAULT_NOT_UTF8;
-    end_with(out, json_put_string(buffer_reserve(out, json_string_room(text) + 1), text),
-             separator);
+    }
+    end_with(out, at, separator);
     return NULL;
 }
 

@@ -18,6 +18,37 @@ const uint64_t powers_of_ten[20] = {
     1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19,
 };
 
+static const uint64_t powers_of_five[POWER_OF_FIVE_MAX + 1] = {
+    1,
+    5,
+    25,
+    125,
+    625,
+    3125,
+    15625,
+    78125,
+    390625,
+    1953125,
+    9765625,
+    48828125,
+    244140625,
+    1220703125,
+    6103515625,
+    30517578125,
+    152587890625,
+    762939453125,
+    3814697265625,
+    19073486328125,
+    95367431640625,
+    476837158203125,
+    2384185791015625,
+    11920928955078125,
+    59604644775390625,
+    298023223876953125,
+    1490116119384765625,
+    7450580596923828125,
+};
+
 char *number_put_unsigned(char *out, uint64_t value)
 {
     char *end = out + number_digit_count(value), *at = end;
@@ -37,9 +68,42 @@ char *number_put_signed(char *out, int64_t value)
     return number_put_unsigned(out + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-static inline const char *take_digits(const char *at, const char *end, bool fraction,
-                                      struct decimal *decimal)
+/* Joins neighbours in all lanes at once: digits to pairs, pairs to fours, fours to the whole. */
+static inline uint64_t value_of_eight(uint64_t word)
 {
+    uint64_t lanes = word & EACH_BYTE(15);
+    lanes = (lanes * 10 + (lanes >> 8)) & 0x00ff00ff00ff00ff;
+    lanes = (lanes * 100 + (lanes >> 16)) & 0x0000ffff0000ffff;
+    return (lanes * 10000 + (lanes >> 32)) & UINT32_MAX;
+}
+
+/* The reverse, with divisions by 100 and by 10 that are exact for so few digits. */
+static inline char *put_eight(char *out, uint64_t value)
+{
+    uint64_t lanes = value / 10000 | value % 10000 << 32;
+    uint64_t high = lanes * 5243 >> 19 & 0x0000007f0000007f;
+    lanes = high | (lanes - high * 100) << 16;
+    high = lanes * 103 >> 10 & 0x000f000f000f000f;
+    return store_le64(out, high | (lanes - high * 10) << 8 | EACH_BYTE('0'));
+}
+
+/* Takes up to eight digits at once from a text that long, which spares a mispredicted branch. */
+static inline __attribute__((always_inline)) const char *
+take_digits(struct slice text, const char *at, bool fraction, struct decimal *decimal)
+{
+    const char *end = text.data + text.size;
+    while (text.size >= 8 && at < end && decimal->digits < powers_of_ten[11]) {
+        const char *start = MIN(at, end - 8);
+        uint64_t word = load_le64(start) >> 8 * (at - start);
+        int count = number_leading_digits(word);
+        if (count)
+            decimal->digits =
+                decimal->digits * powers_of_ten[count] + value_of_eight(word << 8 * (8 - count));
+        decimal->exponent -= count * fraction;
+        at += count;
+        if (count < 8)
+            return at;
+    }
     for (unsigned digit; at < end && (digit = *at - '0') <= 9; at++) {
         if (decimal->digits < UINT64_MAX / 10 ||
             (decimal->digits == UINT64_MAX / 10 && digit <= UINT64_MAX % 10)) {
@@ -53,15 +117,15 @@ static inline const char *take_digits(const char *at, const char *end, bool frac
     return at;
 }
 
-static inline bool parse(struct slice text, struct decimal *decimal)
+static inline __attribute__((always_inline)) bool parse(struct slice text, struct decimal *decimal)
 {
     const char *end = text.data + text.size;
     *decimal = (struct decimal){.negative = text.size && *text.data == '-'};
     const char *start = text.data + decimal->negative;
-    const char *at = take_digits(start, end, false, decimal);
+    const char *at = take_digits(text, start, false, decimal);
     decimal->integer = at == end;
     if (at > start && at < end && *at == '.')
-        at = take_digits(start = at + 1, end, true, decimal);
+        at = take_digits(text, start = at + 1, true, decimal);
     if (at > start && at < end && (*at | 0x20) == 'e') {
         bool negative = ++at < end && *at == '-';
         at += at < end && (*at == '-' || *at == '+');
@@ -82,12 +146,6 @@ bool decimal_parse(struct slice text, struct decimal *decimal)
     return valid;
 }
 
-static uint64_t power_of_five(int exponent)
-{
-    int first = MIN(exponent, 19), second = exponent - first;
-    return (powers_of_ten[first] >> first) * (powers_of_ten[second] >> second);
-}
-
 /* Without a decimal point, the locale has no say. */
 static double convert_with_libc(uint64_t digits, int exponent, bool single)
 {
@@ -96,6 +154,18 @@ static double convert_with_libc(uint64_t digits, int exponent, bool single)
     *end++ = 'e';
     *number_put_signed(end, exponent) = '\0';
     return single ? strtof(text, NULL) : strtod(text, NULL);
+}
+
+static inline int binary_magnitude(double value)
+{
+    return (int)(bits_of_double(value) >> FRACTION_BITS) - EXPONENT_BIAS;
+}
+
+/* Baseline x86-64 has only BSR for this, which is microcoded on AMD and stalls the conversion. */
+static inline int leading_zeros(uint64_t value)
+{
+    int dropped = value >> DBL_MANT_DIG ? 64 - DBL_MANT_DIG : 0;
+    return 63 - dropped - binary_magnitude((double)(int64_t)(value >> dropped));
 }
 
 static inline double convert(uint64_t digits, int exponent, bool single)
@@ -110,8 +180,8 @@ static inline double convert(uint64_t digits, int exponent, bool single)
 
     /* Finds the leading 62 bits or more. The last of them records whether any others follow, which
      * is all that rounding needs to know. */
-    uint64_t power = power_of_five(abs(exponent)), leading;
-    int digits_shift = __builtin_clzll(digits), power_shift = __builtin_clzll(power);
+    uint64_t power = powers_of_five[abs(exponent)], leading;
+    int digits_shift = leading_zeros(digits), power_shift = leading_zeros(power);
     digits <<= digits_shift;
     power <<= power_shift;
     if (exponent >= 0) {
@@ -128,10 +198,14 @@ static inline double convert(uint64_t digits, int exponent, bool single)
     return single ? (float)((float)leading * scale) : (double)leading * scale;
 }
 
+static inline double with_sign(double value, bool negative)
+{
+    return double_of_bits(bits_of_double(value) | (uint64_t)negative << 63);
+}
+
 double decimal_to_binary(struct decimal decimal, bool single)
 {
-    double value = convert(decimal.digits, decimal.exponent, single);
-    return decimal.negative ? -value : value;
+    return with_sign(convert(decimal.digits, decimal.exponent, single), decimal.negative);
 }
 
 static void strip_zeros(struct decimal *decimal)
@@ -164,48 +238,72 @@ static struct decimal shortest_with_libc(double value, bool single)
     }
 }
 
-/* Drops digits from a range if some number in it ends in that many zeros. */
-static inline int narrow(uint64_t *low, uint64_t *high, uint64_t power, int digits)
+/* A positive value times a power of ten, exactly. */
+struct scaled {
+    __uint128_t value; /* with `shift` bits of fraction */
+    int shift;
+    /* The integers that lie nearer to it than to its binary neighbours. */
+    uint64_t low;
+    uint64_t high;
+};
+
+/* The result must be below 10^18. */
+static inline struct scaled scale(double value, bool single, int exponent)
 {
-    uint64_t new_low = (*low + power - 1) / power, new_high = *high / power;
-    if (new_low > new_high)
+    uint64_t hidden = UINT64_C(1) << FRACTION_BITS, fraction = bits_of_double(value) % hidden;
+    int unused = single ? DBL_MANT_DIG - FLT_MANT_DIG : 0;
+    uint64_t mantissa = (hidden | fraction) >> unused, power = powers_of_five[exponent];
+    int shift = FRACTION_BITS - unused - binary_magnitude(value) - exponent + 2;
+    /* A quarter of the distance to the next value. */
+    __uint128_t quarter = shift < 0 ? power << -shift : power;
+    struct scaled scaled = {.value = quarter * (4 * mantissa), .shift = MAX(shift, 0)};
+    /* A tie goes to the even mantissa, so an odd one does not own the ends of its range. */
+    __uint128_t below = scaled.value - (fraction ? 2 * quarter : quarter) - 1 + mantissa % 2;
+    scaled.low = (uint64_t)(below >> scaled.shift) + 1;
+    scaled.high = (scaled.value + 2 * quarter - mantissa % 2) >> scaled.shift;
+    return scaled;
+}
+
+/* Drops digits from the range if some number in it ends in that many zeros. */
+static inline int narrow(struct scaled *scaled, uint64_t power, int digits)
+{
+    uint64_t high = scaled->high / power;
+    if (high * power < scaled->low)
         return 0;
-    *low = new_low;
-    *high = new_high;
+    scaled->low = (scaled->low + power - 1) / power;
+    scaled->high = high;
     return digits;
 }
 
-/* Scales the value to 17 or 18 digits, exactly, and finds the roundest integer that lies nearer to
- * it than to its neighbours. */
-static struct decimal shortest(double value, bool single)
+/* The number in the range that is nearest to the value, once that many digits are dropped. */
+static inline uint64_t nearest(const struct scaled *scaled, int dropped)
 {
-    uint64_t bits = bits_of_double(value), hidden = UINT64_C(1) << FRACTION_BITS;
-    int top = (int)(bits >> FRACTION_BITS) - EXPONENT_BIAS;
-    int scale = 16 - (top * 78913 >> 18); /* 78913 / 2^18 is log10(2) */
-    if (scale < 0 || scale > POWER_OF_FIVE_MAX)
-        return shortest_with_libc(value, single);
+    __uint128_t unit = (__uint128_t)powers_of_ten[dropped] << scaled->shift;
+    uint64_t digits = scaled->value >> scaled->shift;
+    if (dropped)
+        digits /= powers_of_ten[dropped];
+    digits += 2 * (scaled->value - digits * unit) + digits % 2 > unit;
+    return MIN(MAX(digits, scaled->low), scaled->high);
+}
 
-    int unused = single ? DBL_MANT_DIG - FLT_MANT_DIG : 0;
-    uint64_t fraction = bits & (hidden - 1), mantissa = (hidden | fraction) >> unused;
-    int shift = FRACTION_BITS - unused - top - scale + 2;
-    __uint128_t quarter = (__uint128_t)power_of_five(scale) << MAX(-shift, 0);
-    shift = MAX(shift, 0);
-    __uint128_t middle = 4 * quarter * mantissa;
-    /* A tie goes to the even mantissa, so an odd one does not own the ends of its range. */
-    uint64_t low = ((middle - (fraction ? 2 : 1) * quarter - 1 + mantissa % 2) >> shift) + 1;
-    uint64_t high = (middle + 2 * quarter - mantissa % 2) >> shift;
-    int dropped = narrow(&low, &high, UINT64_C(10000000000000000), 16);
-    dropped += narrow(&low, &high, 100000000, 8);
-    dropped += narrow(&low, &high, 10000, 4);
-    dropped += narrow(&low, &high, 100, 2);
-    dropped += narrow(&low, &high, 10, 1);
-    if (low < high) {
-        __uint128_t unit = (__uint128_t)powers_of_ten[dropped] << shift;
-        uint64_t nearest = (uint64_t)(middle >> shift) / powers_of_ten[dropped];
-        nearest += 2 * (middle - nearest * unit) + nearest % 2 > unit;
-        low = MIN(MAX(nearest, low), high);
+/* Scales the value to 17 or 18 digits, and finds the roundest integer in its range. */
+static inline struct decimal shortest(double value, bool single)
+{
+    int exponent = 16 - (binary_magnitude(value) * 78913 >> 18); /* 78913 / 2^18 is log10(2) */
+    if (exponent < 0 || exponent > POWER_OF_FIVE_MAX)
+        return shortest_with_libc(value, single);
+    struct scaled scaled = scale(value, single, exponent);
+    int dropped = narrow(&scaled, 1000, 3);
+    if (dropped) {
+        dropped += narrow(&scaled, 100000000, 8);
+        dropped += narrow(&scaled, 10000, 4);
     }
-    return (struct decimal){.digits = low, .exponent = dropped - scale};
+    dropped += narrow(&scaled, 100, 2);
+    dropped += narrow(&scaled, 10, 1);
+    return (struct decimal){
+        .digits = scaled.low == scaled.high ? scaled.low : nearest(&scaled, dropped),
+        .exponent = dropped - exponent,
+    };
 }
 
 struct decimal decimal_of_binary(double value, bool single)
@@ -215,47 +313,49 @@ struct decimal decimal_of_binary(double value, bool single)
     return decimal;
 }
 
-/* Writes the digits with a point after the first `whole` of them, unless that is all. */
-static char *put_with_point(char *out, uint64_t digits, int count, int whole)
-{
-    if (whole == count)
-        return number_put_unsigned(out, digits);
-    char *end = number_put_unsigned(out + 1, digits);
-    for (char carried = '.'; whole >= 0; whole--) {
-        char replaced = whole ? out[whole] : 0;
-        out[whole] = carried;
-        carried = replaced;
-    }
-    return end;
-}
-
 char *number_put_binary(char *out, double value, bool single)
 {
+    enum {
+        DIGITS_END = 24,
+        COPIED = 24, /* more than enough, since a copy of a fixed size needs no call or branch */
+    };
     struct decimal decimal = decimal_of_binary(value, single);
     int count = number_digit_count(decimal.digits), magnitude = decimal.exponent + count - 1;
+    char padded[DIGITS_END + COPIED + 16]; /* the digits, between zeros */
+    memset(padded, '0', sizeof padded);
+    padded[DIGITS_END - 17] += (char)(decimal.digits / powers_of_ten[16]);
+    put_eight(
+        put_eight(padded + DIGITS_END - 16, decimal.digits / powers_of_ten[8] % powers_of_ten[8]),
+        decimal.digits % powers_of_ten[8]);
+
+    bool plain = magnitude >= -4 && magnitude <= (single ? 8 : 16);
+    int whole = plain && magnitude > 0 ? magnitude + 1 : 1;
+    count += plain && magnitude < 0 ? -magnitude : 0;
     *out = '-';
     out += decimal.negative;
-    if (magnitude < -4 || magnitude > (single ? 8 : 16)) {
-        out = put_with_point(out, decimal.digits, count, 1);
-        out = mempcpy(out, magnitude < 0 ? "E-0" : "E+0", 3);
-        return number_put_unsigned(out - (abs(magnitude) >= 10), abs(magnitude));
-    }
-    if (decimal.exponent >= 0)
-        return number_put_unsigned(out, decimal.digits * powers_of_ten[decimal.exponent]);
-    if (magnitude >= 0)
-        return put_with_point(out, decimal.digits, count, magnitude + 1);
-    slice_put(out, SLICE("0.000"));
-    return number_put_unsigned(out + 1 - magnitude, decimal.digits);
+    memcpy(out, padded + DIGITS_END - count, COPIED);
+    out[whole] = '.';
+    memcpy(out + whole + 1, padded + DIGITS_END - count + whole, COPIED);
+    out += count > whole ? count + 1 : whole;
+    if (plain)
+        return out;
+    out = mempcpy(out, magnitude < 0 ? "E-0" : "E+0", 3);
+    return number_put_unsigned(out - (abs(magnitude) >= 10), abs(magnitude));
 }
 
 static inline bool prints_back(struct decimal decimal, double value)
 {
-    /* A double tells any two numbers of 15 digits apart. */
-    if (decimal.digits == 0 || (decimal.digits < powers_of_ten[DBL_DIG] && isnormal(value)))
+    /* With so few digits, doubles lie closer together than the decimals do. */
+    if (decimal.digits == 0 || (decimal.digits >> FRACTION_BITS == 0 && isnormal(value)))
         return true;
     if (isinf(value) || value == 0)
         return false;
     strip_zeros(&decimal);
+    if (decimal.exponent <= 0 && decimal.exponent >= -POWER_OF_FIVE_MAX &&
+        decimal.digits < powers_of_ten[17]) {
+        struct scaled scaled = scale(value, false, -decimal.exponent);
+        return !narrow(&scaled, 10, 1) && nearest(&scaled, 0) == decimal.digits;
+    }
     struct decimal back = shortest(value, false);
     return back.digits == decimal.digits && back.exponent == decimal.exponent;
 }
@@ -274,5 +374,5 @@ struct number number_of_json(struct slice text)
                                .large = -digits};
     double value = convert(digits, decimal.exponent, false);
     return (struct number){prints_back(decimal, value) ? NUMBER_DOUBLE : NUMBER_TEXT,
-                           .real = decimal.negative ? -value : value};
+                           .real = with_sign(value, decimal.negative)};
 }

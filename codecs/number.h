@@ -4,10 +4,11 @@
 
 #include <stdint.h>
 
+#include "base/bytes.h"
 #include "base/slice.h"
 
 enum {
-    NUMBER_BYTES_MAX = 32, /* that any function here writes */
+    NUMBER_BYTES_MAX = 48, /* of room, which any function here may use */
 };
 
 extern const uint64_t powers_of_ten[20];
@@ -18,7 +19,15 @@ static inline int number_digit_count(uint64_t value)
     return guess + ((value | 1) >= powers_of_ten[guess]);
 }
 
-/* Each returns the end of what it wrote. */
+/* How many of eight little-endian bytes are digits, before the first that is not. */
+static inline int number_leading_digits(uint64_t word)
+{
+    uint64_t values = word ^ EACH_BYTE('0');
+    uint64_t others = (values | (values + EACH_BYTE(6))) & EACH_BYTE(0xf0);
+    return others ? __builtin_ctzll(others) / 8 : 8;
+}
+
+/* Each returns the end of what it wrote, and touches nothing past it. */
 char *number_put_unsigned(char *out, uint64_t value);
 char *number_put_signed(char *out, int64_t value);
 

@@ -4,8 +4,6 @@
 #include "base/bytes.h"
 #include "base/slice.h"
 
-#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
-
 /* Reads the character at a byte that is not ASCII, and returns its size. That is 0 for what is cut
  * short, overlong, a surrogate or past U+10FFFF. */
 static inline size_t utf8_read(const char *at, const char *end, uint32_t *code)

@@ -18,6 +18,16 @@ extern const struct micro ring_micros[];
 extern const struct micro routing_micros[];
 extern const struct micro row_micros[];
 
+/* Work that is measured in bytes per second of CPU time, on both sides of a conversion. */
+struct micro_conversion {
+    void (*run)(const struct micro_conversion *conversion);
+    size_t json_bytes; /* in each run */
+    size_t wire_bytes;
+};
+
+void micro_add_conversion(const char *name, const struct micro_conversion *conversion);
+void add_serializer_micros(void);
+
 /* Keeps the compiler from dropping the work that filled this memory. */
 static inline void micro_keep(const void *result)
 {

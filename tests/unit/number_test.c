@@ -142,8 +142,28 @@ TEST(a_number_gets_a_binary_type_only_if_that_keeps_its_value)
                  NUMBER_TEXT);
 }
 
+TEST(a_decimal_is_a_double_just_when_that_prints_the_same_digits)
+{
+    unsigned seed = 4;
+    for (int round = 0; round < 200000; round++) {
+        uint64_t digits = random_bits(&seed) % powers_of_ten[14 + random_below(&seed, 4)];
+        digits = digits * 10 + 1 + random_below(&seed, 9);
+        int exponent = (int)random_below(&seed, 36) - 30;
+        char text[64];
+        snprintf(text, sizeof text, "%" PRIu64 "e%d", digits, exponent);
+        double value = strtod(text, NULL);
+        struct decimal back = decimal_of_binary(value, false);
+        struct number number = number_of_json(slice_of(text));
+        if (back.digits == digits && back.exponent == exponent
+                ? number.kind != NUMBER_DOUBLE || number.real != value
+                : number.kind != NUMBER_TEXT)
+            fail_msg("%s has the wrong kind or value", text);
+    }
+}
+
 RUN_TESTS(cmocka_unit_test(integers_print_as_with_printf),
           cmocka_unit_test(decimals_round_as_with_strtod),
           cmocka_unit_test(binary_values_print_their_shortest_digits),
           cmocka_unit_test(notation_is_that_of_dotnet),
-          cmocka_unit_test(a_number_gets_a_binary_type_only_if_that_keeps_its_value))
+          cmocka_unit_test(a_number_gets_a_binary_type_only_if_that_keeps_its_value),
+          cmocka_unit_test(a_decimal_is_a_double_just_when_that_prints_the_same_digits))
