@@ -152,10 +152,10 @@ const char *raytree_array_open(struct slice *rest)
 {
     /* Bounds come first if they do not start at 1, as in [0:1]={a,b}. */
     const char *start = memchr(rest->data, '{', rest->size), *end = rest->data + rest->size;
-    if (!start++ || end[-1] != '}')
+    if (!start || end[-1] != '}')
         return MALFORMED_ARRAY;
-    *rest = (struct slice){start, end - start - 1};
-    return *start == '{' ? "an array of more than one dimension" : NULL;
+    *rest = (struct slice){start + 1, end - start - 2};
+    return start[1] == '{' ? "an array of more than one dimension" : NULL;
 }
 
 const char *raytree_array_take(struct slice *rest, struct buffer *scratch, struct slice *element)
