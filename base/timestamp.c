@@ -64,7 +64,7 @@ static bool take_number(struct slice *rest, size_t digits, int max, int *number)
 }
 
 /* HH, HH:MM or HH:MM:SS, as both a time and an offset are written. */
-static bool take_clock(struct slice *rest, int64_t *clock_us)
+static inline bool take_clock(struct slice *rest, int64_t *clock_us)
 {
     int hour, minute = 0, second = 0;
     if (!take_number(rest, 2, 23, &hour) ||

@@ -1,6 +1,7 @@
 #include "codecs/raytree_model.h"
 
 #include "base/units.h"
+#include "codecs/number.h"
 #include "codecs/protobuf.h"
 #include "codecs/raytree_bodies.h"
 #include "codecs/utf8.h"
@@ -69,9 +70,9 @@ static bool sorts_before(const char *a, const char *b, enum raytree_sort sort)
 
 uint32_t raytree_field_number(const char *text)
 {
-    char *end;
-    long number = strtol(text, &end, 10);
-    return *end || number < 1 || number > PROTOBUF_NUMBER_MAX ? 0 : number;
+    struct decimal decimal;
+    bool whole = text && decimal_parse(slice_of(text), &decimal) && decimal.integer;
+    return whole && !decimal.negative && decimal.digits <= PROTOBUF_NUMBER_MAX ? decimal.digits : 0;
 }
 
 static bool is_given(const struct setting *field_numbers, uint32_t number)

@@ -11,14 +11,25 @@
 #define MALFORMED "text that does not fit its type"
 #define MALFORMED_ARRAY "text that is not an array"
 
-static const char *parse_integer(struct slice text, uint64_t max, struct raytree_value *value)
+enum {
+    INTEGER_DIGITS_MAX = 19,
+};
+
+static inline const char *parse_integer(struct slice text, uint64_t max,
+                                        struct raytree_value *value)
 {
-    struct decimal decimal;
-    if (!decimal_parse(text, &decimal) || !decimal.integer || decimal.exponent)
+    bool negative = text.size && *text.data == '-';
+    uint64_t magnitude = 0;
+    if (text.size == negative || text.size - negative > INTEGER_DIGITS_MAX)
         return MALFORMED;
-    value->integer = (int64_t)(decimal.negative ? -decimal.digits : decimal.digits);
-    return decimal.digits > max + decimal.negative ? "an integer too large for its .NET type"
-                                                   : NULL;
+    for (size_t i = negative; i < text.size; i++) {
+        unsigned digit = text.data[i] - '0';
+        if (digit > 9)
+            return MALFORMED;
+        magnitude = magnitude * 10 + digit;
+    }
+    value->integer = (int64_t)(negative ? -magnitude : magnitude);
+    return magnitude > max + negative ? "an integer too large for its .NET type" : NULL;
 }
 
 static const char *parse_real(struct slice text, struct raytree_value *value)

@@ -68,14 +68,25 @@ static void prose(struct buffer *out, unsigned *seed)
     buffer_append(out, SLICE("\"}"));
 }
 
-/* Doubles of 15 to 17 digits, as a program prints them. */
-static void coordinates(struct buffer *out, unsigned *seed)
+/* Of 15 to 17 digits, as a program prints them. */
+static void add_doubles(struct buffer *out, unsigned *seed, double scale)
 {
     json_open(out, '[');
     for (int i = 0; i < 200; i++)
-        json_append_binary(out, rand_r(seed) * 180.0 / RAND_MAX - 90, false, true);
+        json_append_binary(out, (rand_r(seed) * 2.0 / RAND_MAX - 1) * scale, false, true);
     json_close(out, ']');
     json_end(out);
+}
+
+static void coordinates(struct buffer *out, unsigned *seed)
+{
+    add_doubles(out, seed, 90);
+}
+
+/* The worst case, in which libc converts every number. */
+static void tiny_doubles(struct buffer *out, unsigned *seed)
+{
+    add_doubles(out, seed, 1e-20);
 }
 
 static const struct {
@@ -243,6 +254,7 @@ void add_serializer_micros(void)
     add_generic("large", large_order);
     add_generic("prose", prose);
     add_generic("doubles", coordinates);
+    add_generic("tiny_doubles", tiny_doubles);
     add_raytree("small", small_row);
     add_raytree("large", large_row);
 }

@@ -37,7 +37,7 @@ static bool configure(const char *text, enum serializer_kind kind)
     for (char *rest = copy, *value; (value = strsep(&rest, ";")) && *value;) {
         char *key = strsep(&value, "="), *name = strsep(&key, ".");
         struct setting *parent = key ? setting_find(settings, name) : settings;
-        if (!parent)
+        if (key && !parent)
             parent = setting_add(settings, *key ? SETTING_MAP : SETTING_LIST, name, name);
         assert_true(setting_assign(setting_add(parent, SETTING_VALUE, key ? key : name, name),
                                    value, &error));
