@@ -4,6 +4,9 @@ add_library(bench_audit STATIC tools/audit.c tools/tool.c)
 add_library(bench_topic_reader STATIC tools/topic_reader.c)
 target_link_libraries(bench_topic_reader PUBLIC bench_audit PkgConfig::RDKAFKA)
 
+add_library(bench_database STATIC tools/database.c)
+target_link_libraries(bench_database PUBLIC bench_audit PkgConfig::LIBPQ)
+
 add_library(bench_amqp_session STATIC tools/amqp_session.c)
 target_link_libraries(bench_amqp_session PUBLIC bench_audit PkgConfig::RABBITMQ)
 
@@ -11,7 +14,10 @@ add_executable(kafka_verify tools/kafka_verify.c)
 target_link_libraries(kafka_verify PRIVATE bench_topic_reader)
 
 add_executable(kafka_latency tools/kafka_latency.c)
-target_link_libraries(kafka_latency PRIVATE bench_topic_reader PkgConfig::LIBPQ Threads::Threads)
+target_link_libraries(kafka_latency PRIVATE bench_topic_reader bench_database Threads::Threads)
+
+add_executable(polling_loop tools/polling_loop.c)
+target_link_libraries(polling_loop PRIVATE bench_database PkgConfig::RDKAFKA ${ALLOCATOR})
 
 add_executable(amqp_verify tools/amqp_verify.c)
 target_link_libraries(amqp_verify PRIVATE bench_amqp_session)
@@ -19,7 +25,8 @@ target_link_libraries(amqp_verify PRIVATE bench_amqp_session)
 add_executable(amqp_publish tools/amqp_publish.c)
 target_link_libraries(amqp_publish PRIVATE bench_amqp_session)
 
-add_custom_target(bench_tools DEPENDS kafka_verify kafka_latency amqp_verify amqp_publish)
+add_custom_target(bench_tools DEPENDS kafka_verify kafka_latency polling_loop amqp_verify
+                                      amqp_publish)
 
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/micro/CMakeLists.txt")
   add_subdirectory(micro)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .commands import ROOT
 
-RELAYS = ("baton", "debezium", "bare")
+RELAYS = ("baton", "debezium", "bare", "loop", "database")
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Options:
     relays: list[str]
     repeats: int
     events: int
+    marked_events: int
     rabbitmq_events: int
     rate: int
     seconds: int
@@ -59,6 +60,7 @@ def add_workload(parser: argparse.ArgumentParser) -> None:
     for flag, default, meaning in (
         ("--repeats", 1, "runs of each measurement, of which the median is reported"),
         ("--events", 2_000_000, "size of a backlog to Kafka"),
+        ("--marked-events", 1_000_000, "size of a backlog that is marked or deleted"),
         ("--rabbitmq-events", 200_000, "size of a backlog to RabbitMQ"),
         ("--rate", 2000, "transactions per second while latency is measured"),
         ("--seconds", 15, "how long latency and idle CPU are measured"),

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import psycopg2
 
+from .commands import wait_for
 from .services import Service
 from .usage import family_cpu_s
 
@@ -66,6 +67,16 @@ class Postgres:
             table,
         ):
             self.execute(f"ALTER TABLE {leaf} SET (autovacuum_enabled = off)")
+
+    def stop_publishing(self, name: str, table: str) -> None:
+        """Drops a slot, the publication of the same name, and its table.
+
+        A slot that stayed would hold on to the WAL of all later scenarios.
+        """
+        slot = f"FROM pg_replication_slots WHERE slot_name = '{name}'"
+        wait_for("an unused slot", lambda: not self.execute(f"SELECT 1 {slot} AND active"), 30)
+        self.execute(f"SELECT pg_drop_replication_slot(slot_name) {slot}")
+        self.execute(f"DROP PUBLICATION IF EXISTS {name}; DROP TABLE IF EXISTS {table}")
 
     def settle(self) -> None:
         """Finishes the writes that earlier work left behind."""

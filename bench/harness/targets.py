@@ -33,6 +33,7 @@ class Target:
 
 
 KAFKA = ("kafka-100", "kafka-1")
+WAL = ("wal-100", "wal-1")
 RABBITMQ = ("rabbitmq-classic", "rabbitmq-quorum")
 
 TARGETS = (
@@ -45,6 +46,9 @@ TARGETS = (
     ),
     *(Target("rate / bare publisher's", s, "events_per_s", ">=", 0.95, "bare") for s in RABBITMQ),
     Target("rate / kafka-100's", "kafka-tls", "events_per_s", ">=", 0.6, "baton", "kafka-100"),
+    *(Target("rate / Debezium's", s, "events_per_s", ">=", 2, "debezium") for s in WAL),
+    Target("rate / polling loop's", "mark", "events_per_s", ">=", 2, "loop"),
+    Target("rate / one bare session's", "mark", "events_per_s", ">=", 0.9, "database"),
     Target("p99 / Debezium's", "latency", "p99_ms", "<=", 0.5, "debezium"),
     Target("p99, ms (an aim)", "latency", "p99_ms", "<=", 10),
     Target("relay and database, % of a core", "idle", "together_cpu_percent", "<", 1),

@@ -1,11 +1,11 @@
 /* Commits one event per transaction on a fixed schedule, while auditing the topic they reach.
  * Prints JSON: for each event, when it was due, committed and received, on one clock.
  * STATEMENT inserts event number $1. The topic already holds the events before FIRST. */
+#include "database.h"
 #include "tool.h"
 #include "topic_reader.h"
 
 #include <inttypes.h>
-#include <libpq-fe.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,19 +32,10 @@ struct writer {
     const struct schedule *schedule;
 };
 
-static void expect_success(PGconn *connection, PGresult *result)
-{
-    if (PQresultStatus(result) != PGRES_COMMAND_OK)
-        tool_fail("%s", PQerrorMessage(connection));
-    PQclear(result);
-}
-
 static PGconn *connect_and_prepare(const char *url, const char *statement)
 {
-    PGconn *connection = PQconnectdb(url);
-    if (PQstatus(connection) != CONNECTION_OK)
-        tool_fail("%s", PQerrorMessage(connection));
-    expect_success(connection, PQprepare(connection, "write", statement, 1, NULL));
+    PGconn *connection = database_connect(url);
+    PQclear(database_check(connection, PQprepare(connection, "write", statement, 1, NULL)));
     return connection;
 }
 
@@ -58,8 +49,8 @@ static void *write_lane(void *argument)
         const char *values[] = {number};
 
         tool_sleep_until(schedule->timings[i].due_us);
-        expect_success(writer->connection,
-                       PQexecPrepared(writer->connection, "write", 1, values, NULL, NULL, 0));
+        PQclear(database_check(writer->connection, PQexecPrepared(writer->connection, "write", 1,
+                                                                  values, NULL, NULL, 0)));
         schedule->timings[i].committed_us = tool_now_us();
     }
     return NULL;

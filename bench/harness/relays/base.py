@@ -36,6 +36,10 @@ class Relay(ABC):
     def following(self, url: str, broker: CpuClock) -> AbstractContextManager[Running]:
         """Runs the relay with nothing left to send, set up for latency."""
 
+    def wait_until_marked(self, running: Running) -> float | None:
+        """For a relay that marks or deletes each row. Returns the Unix time at which it had."""
+        return None
+
     def clean_up(self, url: str) -> float | None:
         """Removes the delivered events. Returns the database's CPU seconds, or None if not done."""
         return None

@@ -81,14 +81,16 @@ class Baton(Relay):
         )
         started_unix_s = time.time()
         with self._run(url) as child:
-            say(f"baton runs as process {child.pid}")
+            say(f"the relay runs as process {child.pid}")
             yield Running(child, 0, meter, started_unix_s)
+
+    def _flags(self, url: str) -> list[object]:
+        return ["--name", self._pipeline, "--from", self._source, "--to", url, *self._arguments]
 
     @contextmanager
     def _run(self, url: str, *arguments: str) -> Iterator[Daemon]:
-        options = self.rig.options
-        command = [*options.baton_wrapper, self._program, "run", "--name", self._pipeline]
-        command += ["--from", self._source, "--to", url, *self._arguments, *arguments]
+        wrapper = self.rig.options.baton_wrapper
+        command = [*wrapper, self._program, "run", *self._flags(url), *arguments]
         with daemon(command, self.rig.logs / "baton.log") as child:
             yield child
             child.check()

@@ -69,7 +69,7 @@ class Debezium(Relay):
     @contextmanager
     def _warm_worker(self, tuning: dict[str, str], per_transaction: int) -> Iterator[Daemon]:
         postgres = self.rig.postgres
-        self._remove()
+        postgres.stop_publishing(SLOT, self.outbox.table)
         postgres.execute(TABLE)
         postgres.disable_autovacuum(self.outbox.table)
         say("starting debezium")
@@ -85,20 +85,12 @@ class Debezium(Relay):
                 follow(self.rig.kafka.stored, WARM_UP_EVENTS, child.check, poll_s=0.2)
                 yield child
         finally:
-            self._remove()
+            postgres.stop_publishing(SLOT, self.outbox.table)
 
     def _streams(self, child: Daemon) -> bool:
         child.check()
         query = "SELECT 1 FROM pg_stat_replication WHERE state IN ('catchup', 'streaming')"
         return bool(self.rig.postgres.execute(query))
-
-    def _remove(self) -> None:
-        """A slot that stayed would hold on to the WAL of all later scenarios."""
-        execute = self.rig.postgres.execute
-        slot = f"FROM pg_replication_slots WHERE slot_name = '{SLOT}'"
-        wait_for("an unused slot", lambda: not execute(f"SELECT 1 {slot} AND active"), 30)
-        execute(f"SELECT pg_drop_replication_slot(slot_name) {slot}")
-        execute(f"DROP PUBLICATION IF EXISTS {SLOT}; DROP TABLE IF EXISTS {self.outbox.table}")
 
     def _command(self, tuning: dict[str, str], directory: Path) -> list[object]:
         jars = script("jars", "debezium", *settings.ARTIFACTS).splitlines()[-1]

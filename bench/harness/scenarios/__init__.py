@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from .. import pending
 from ..results import Figures
 from ..rig import Rig
-from . import kafka_backlog, latency, rabbitmq_backlog, tls
+from . import kafka_backlog, latency, marking, rabbitmq_backlog, tls
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,26 @@ SCENARIOS = {
     ),
     "kafka-tls": Scenario(
         "kafka-100 with TLS on both sides and the epoll reactor", ("baton",), tls.measure
+    ),
+    "wal-100": Scenario(
+        "kafka-100 from the WAL, on Debezium's table",
+        ("baton", "debezium"),
+        partial(kafka_backlog.measure_wal, per_transaction=100),
+    ),
+    "wal-1": Scenario(
+        "kafka-1 from the WAL, on Debezium's table",
+        ("baton", "debezium"),
+        partial(kafka_backlog.measure_wal, per_transaction=1),
+    ),
+    "mark": Scenario(
+        "marking a backlog, beside a polling loop and the database alone",
+        ("baton", "loop", "database"),
+        partial(marking.measure, mode=pending.MARK),
+    ),
+    "delete": Scenario(
+        "deleting a backlog, beside a polling loop and the database alone",
+        ("baton", "loop", "database"),
+        partial(marking.measure, mode=pending.DELETE),
     ),
     "latency": Scenario(
         "from commit to a Kafka consumer, at a steady rate",
