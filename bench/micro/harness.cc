@@ -42,6 +42,7 @@ int main(int count, char **arguments)
             benchmark::internal::RegisterBenchmarkInternal(
                 (new Measurement(*subject))->UseRealTime());
     add_serializer_micros();
+    add_compressor_micros();
     benchmark::Initialize(&count, arguments);
     if (benchmark::ReportUnrecognizedArguments(count, arguments))
         return 2;

@@ -27,6 +27,7 @@ struct micro_conversion {
 
 void micro_add_conversion(const char *name, const struct micro_conversion *conversion);
 void add_serializer_micros(void);
+void add_compressor_micros(void);
 
 /* Keeps the compiler from dropping the work that filled this memory. */
 static inline void micro_keep(const void *result)

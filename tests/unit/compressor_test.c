@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "codecs/compressor.h"
+#include "codecs/hex.h"
 
 struct trial {
     struct compressor_context context;
@@ -138,6 +139,47 @@ TEST(joined_frames_are_one_payload)
     }
 }
 
+/* Reads the first body of this name from a place in the vectors on. */
+static void read_body(struct buffer *out, const char *vectors, const char *name)
+{
+    char *start = text_format("\"%s\": \"", name);
+    out->size = 0;
+    for (const char *hex = strstr(vectors, start) + strlen(start); *hex != '"'; hex += 2)
+        buffer_append(out, (struct slice){&(char){(char)hex_byte(hex)}, 1});
+    free(start);
+}
+
+TEST(raytree_bodies_are_read_and_its_lz4_is_matched_exactly)
+{
+    const char *forms[][2] = {{"json_gzip", "gzip"},
+                              {"json_brotli", "brotli"},
+                              {"json_lz4_new", "raytree-lz4"},
+                              {"json_lz4_old", "raytree-lz4-old"}};
+    const char *cases[] = {"\"product_insert\"", "\"order_insert\""};
+    struct trial trial = {0};
+    struct buffer file = {0}, theirs = {0};
+    assert_true(buffer_read_file(&file, TEST_DATA "/raytree-vectors.json", MIB));
+    char *vectors = buffer_take_text(&file);
+    for (size_t i = 0; i < count_of(cases); i++) {
+        const char *vector = strstr(vectors, cases[i]);
+        read_body(&trial.payload, vector, "json");
+        for (size_t j = 0; j < count_of(forms); j++) {
+            const struct compressor *compressor = compressor_find(forms[j][1]);
+            read_body(&trial.packed, vector, forms[j][0]);
+            assert_restored(&trial, compressor);
+            if (!strstr(compressor->name, "lz4"))
+                continue;
+            read_body(&theirs, vector, forms[j][0]);
+            trial.packed.size = 0;
+            pack(&trial, compressor);
+            assert_true(slice_equal(buffer_slice(&trial.packed), buffer_slice(&theirs)));
+        }
+    }
+    free(vectors);
+    buffer_free(&theirs);
+    trial_free(&trial);
+}
+
 TEST(encodings_name_their_compressors)
 {
     for (const struct compressor *compressor = compressors; compressor->name; compressor++)
@@ -153,4 +195,5 @@ RUN_TESTS(cmocka_unit_test(payloads_survive_a_round_trip_and_the_limit_is_exact)
           cmocka_unit_test(a_bomb_takes_no_more_memory_than_the_limit),
           cmocka_unit_test(every_cut_is_refused_and_leaves_the_context_usable),
           cmocka_unit_test(joined_frames_are_one_payload),
+          cmocka_unit_test(raytree_bodies_are_read_and_its_lz4_is_matched_exactly),
           cmocka_unit_test(encodings_name_their_compressors))
