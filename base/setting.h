@@ -2,6 +2,8 @@
  * remembers where it came from, so that any later error can point there. */
 #pragma once
 
+#include <stddef.h>
+
 #include "base/error.h"
 
 enum setting_kind {
@@ -33,6 +35,12 @@ void setting_free(struct setting *root);
 bool setting_name_equal(const char *a, const char *b);
 /* The map may be null, or no map at all. */
 struct setting *setting_find(const struct setting *map, const char *name);
+
+/* Null for a setting that was not given. */
+static inline const char *setting_value(const struct setting *setting)
+{
+    return setting ? setting->value : NULL;
+}
 
 /* A single value or map counts as a list of one. */
 #define setting_for_each(item, list)                                                               \

@@ -35,6 +35,12 @@ static inline bool slice_after(struct slice text, struct slice prefix, struct sl
     return true;
 }
 
+/* Without its first `size` bytes, which it must have. */
+static inline struct slice slice_skip(struct slice slice, size_t size)
+{
+    return (struct slice){slice.data + size, slice.size - size};
+}
+
 /* Returns the end of the copy. */
 static inline char *slice_put(char *out, struct slice slice)
 {

@@ -1,5 +1,7 @@
 #include "base/timestamp.h"
 
+#include <time.h>
+
 #include "base/units.h"
 
 /* The calendar repeats every 400 years. Years here begin in March, which puts a leap day last. */
@@ -140,4 +142,11 @@ char *timestamp_put(char *out, int64_t time_us, int fraction_digits)
 char *timestamp_put_nanoseconds(char *out, int64_t seconds, uint32_t nanoseconds)
 {
     return put_time(out, seconds - YEAR_1_US / SECOND, nanoseconds, TIMESTAMP_SHORTEST);
+}
+
+int64_t timestamp_now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000;
 }

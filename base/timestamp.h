@@ -19,3 +19,4 @@ char *timestamp_put(char *out, int64_t time_us, int fraction_digits);
 /* The same from a finer clock, with as many digits as it needs: up to two bytes more. */
 char *timestamp_put_nanoseconds(char *out, int64_t seconds, uint32_t nanoseconds);
 bool timestamp_is_valid(int64_t time_us);
+int64_t timestamp_now_us(void);

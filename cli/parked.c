@@ -123,7 +123,7 @@ const struct command parked_command = {
              "  baton parked discard --reason 'too large' -c baton.yaml",
     .options = options,
     .options_size = sizeof(struct parked_options),
-    .settings = (const char *const[]){"from", "password", "table", NULL},
+    .settings = (const char *const[]){"from", "password", "table", "layout", NULL},
     .operand_name = "list, show, retry or discard",
     .operands_max = 2,
     .need = CONFIG_NEEDS_SOURCE,

@@ -22,7 +22,7 @@ static void halt_source(struct reader *reader)
     if (reader->state != READER_READING)
         return;
     reader_mark(reader);
-    reader->config->source.type->halt(reader->source);
+    reader->config->source.mode->halt(reader->source);
 }
 
 /* The closing itself waits for a task, since the source or the store may be the caller. */
@@ -44,7 +44,9 @@ static void save(struct reader *reader)
     reader->saving = true;
     reader->unsaved = false;
     reader->release_sent = reader->state == READER_RELEASING;
-    reader->config->source.store->save(reader->store, reader->ledger.safe_position,
+    free(reader->saving_position);
+    reader->saving_position = slice_copy(slice_of(reader->ledger.safe_position));
+    reader->config->source.store->save(reader->store, reader->saving_position,
                                        reader->release_sent);
 }
 
@@ -67,11 +69,16 @@ static void save_when_due(struct timer *timer)
 
 void reader_saved(struct reader *reader)
 {
+    const struct source_mode *source = reader->config->source.mode;
     reader->saving = false;
+    if (source->saved && reader->saving_position)
+        source->saved(reader->source, reader->saving_position);
     if (reader->release_sent)
         close_soon(reader);
     else if (reader->state == READER_RELEASING)
         save(reader);
+    else if (reader->state == READER_FLUSHING)
+        lifecycle_progress(reader, false);
     else if (holds_lease(reader))
         schedule_save(reader);
 }
@@ -80,6 +87,19 @@ static void release(struct reader *reader)
 {
     reader->state = READER_RELEASING;
     save(reader);
+}
+
+/* Nothing is in flight. A source may need the claim, or the saved position, to pass that on. */
+static void release_if_idle(struct reader *reader)
+{
+    const struct source_mode *source = reader->config->source.mode;
+    const char *position = reader->ledger.safe_position;
+    bool unsaved = position && (reader->saving || !reader->saving_position ||
+                                strcmp(position, reader->saving_position) != 0);
+    if (source->saved && unsaved)
+        save(reader);
+    else if (!source->is_busy || !source->is_busy(reader->source))
+        release(reader);
 }
 
 static void flush(struct reader *reader)
@@ -153,9 +173,14 @@ void lifecycle_progress(struct reader *reader, bool settled_some)
     schedule_save(reader);
     parking_proceed(reader);
     if (reader->state == READER_READING)
-        reader->config->source.type->resume(reader->source);
+        reader->config->source.mode->resume(reader->source);
     else if (reader->state == READER_FLUSHING && reader->in_flight == 0 && !parking_is_busy(reader))
-        release(reader);
+        release_if_idle(reader);
+}
+
+void reader_proceed(struct reader *reader)
+{
+    lifecycle_progress(reader, false);
 }
 
 void reader_rewind(struct reader *reader)
@@ -164,6 +189,8 @@ void reader_rewind(struct reader *reader)
         return;
     halt_source(reader);
     atomic_fetch_add(&reader->pipeline->epoch, 1);
+    if (reader->config->source.mode->rewind)
+        reader->config->source.mode->rewind(reader->source);
     /* Blocked batches are freed with the pool: a pipeline that has any is ending. */
     ledger_clear(&reader->ledger);
     parking_rewind(reader);
@@ -182,8 +209,10 @@ void lifecycle_loaded(struct reader *reader)
     if (reader->state != READER_LOADING)
         return;
     reader->state = READER_READING;
-    struct claim claim = {.position = reader->claimed_position, .token = reader->claimed_token};
-    reader->config->source.type->start(reader->source, &claim);
+    struct claim claim = {.position = reader->claimed_position,
+                          .token = reader->claimed_token,
+                          .first_id = reader->claimed_first_id};
+    reader->config->source.mode->start(reader->source, &claim);
 }
 
 static void start_if_ready(struct reader *reader)
@@ -210,6 +239,7 @@ void reader_claimed(struct reader *reader, const struct claim *claim)
     free(reader->claimed_token);
     reader->claimed_position = text_copy(claim->position);
     reader->claimed_token = slice_copy(slice_of(claim->token));
+    reader->claimed_first_id = claim->first_id;
     reader->parking.total = claim->parked;
     reader->state = READER_AWAITING_SINKS;
     schedule_save(reader);
@@ -229,7 +259,7 @@ static void open_all(struct task *task)
 {
     struct reader *reader = container_of(task, struct reader, open_task);
     struct pipeline *pipeline = reader->pipeline;
-    const struct source_type *source = reader->config->source.type;
+    const struct source_mode *source = reader->config->source.mode;
     for (size_t i = 0; i < pipeline->writer_count; i++)
         core_post(pipeline->writers[i].stage.core, &pipeline->writers[i].open_task);
     reader->source = source->open(reader);
@@ -241,7 +271,7 @@ static void close_all(struct task *task)
 {
     struct reader *reader = container_of(task, struct reader, close_task);
     struct pipeline *pipeline = reader->pipeline;
-    const struct source_type *source = reader->config->source.type;
+    const struct source_mode *source = reader->config->source.mode;
     source->close(reader->source);
     reader->config->source.store->close(reader->store);
     /* With no stop and no failure, only the end of a drain leads here. */

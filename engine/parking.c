@@ -12,6 +12,7 @@
 
 #define ROUND_INTERVAL_US (500 * MILLISECOND)
 #define CHASE_US (250 * MILLISECOND)
+#define PARK_BYTES_MAX (1 * MIB)
 
 enum {
     PARK_EVENTS_MAX = 2000, /* in one call */
@@ -237,6 +238,19 @@ void parking_load(struct reader *reader)
         lifecycle_loaded(reader);
 }
 
+/* Events with an origin travel to the store whole, so their size counts too. */
+static size_t count_for_one_call(const struct parking *parking)
+{
+    size_t count = 0;
+    size_t bytes = 0;
+    for (const struct event *event = parking->queue.first;
+         event && count < PARK_EVENTS_MAX && bytes < PARK_BYTES_MAX; event = event->next) {
+        count++;
+        bytes += event->origin ? event->payload.size : 0;
+    }
+    return count;
+}
+
 static void park_queue(struct reader *reader)
 {
     struct parking *parking = &reader->parking;
@@ -245,7 +259,7 @@ static void park_queue(struct reader *reader)
     if (parking->full && is_stopping(reader)) {
         finish_queued(reader, parking->queue_length, false);
     } else if (!parking->full) {
-        parking->offered = MIN(parking->queue_length, PARK_EVENTS_MAX);
+        parking->offered = count_for_one_call(parking);
         store_of(reader)->park(reader->store, parking->queue.first, parking->offered);
     }
 }

@@ -87,6 +87,7 @@ void pipeline_free(struct pipeline *pipeline)
     free(pipeline->reader.to_workers);
     free(pipeline->reader.claimed_position);
     free(pipeline->reader.claimed_token);
+    free(pipeline->reader.saving_position);
     free(pipeline->workers);
     free(pipeline->writers);
     free(pipeline->first_writers);

@@ -76,7 +76,7 @@ static void retire_if_done(struct reader *reader, struct batch *batch)
 
 void reader_mark(struct reader *reader)
 {
-    ledger_mark(&reader->ledger, reader->config->source.type->position(reader->source));
+    ledger_mark(&reader->ledger, reader->config->source.mode->position(reader->source));
     struct batch *batch = reader->batch;
     reader->batch = NULL;
     if (batch)
@@ -112,6 +112,8 @@ void reader_dispatch(struct reader *reader, struct event *event)
     const struct pipeline_config *config = reader->config;
     struct arena *arena = &event->batch->arenas[READER_ARENA];
     struct error error;
+    if (event->origin && event->origin->fault && event->outcome == OUTCOME_PENDING)
+        event_reject(event, arena, event->origin->fault);
     size_t sink = find_sink(config, event);
     bool routed = sink < config->sink_count
                       ? route_apply(&config->sinks[sink].route, event, arena, &error)
@@ -144,7 +146,7 @@ void reader_expect(struct reader *reader, int64_t count)
 
 void reader_finish(struct reader *reader, struct event *event, bool settled)
 {
-    const struct source_type *source = reader->config->source.type;
+    const struct source_mode *source = reader->config->source.mode;
     struct batch *batch = event->batch;
     if (settled && source->settled && batch_is_current(reader->pipeline, batch))
         source->settled(reader->source, event);

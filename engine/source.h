@@ -15,6 +15,7 @@ struct source_config;
 struct claim {
     const char *position; /* as saved, and opaque to the engine */
     const char *token;    /* lets a source prove with each read that the claim stands; or null */
+    int64_t first_id;     /* for a source that numbers its events: above any that was parked */
     int64_t parked;       /* how many events the store holds for the pipeline */
 };
 
@@ -23,8 +24,15 @@ struct source_type {
     bool (*accepts)(const char *url);
     const struct option_spec *options;
     size_t options_size;
-    /* Checks the URL and the options without any I/O, and sets the config's label and store. */
+    /* Checks the URL and the options without any I/O, and sets the config's label, mode and store.
+     */
     bool (*configure)(struct source_config *config, struct error *error);
+    /* Optional. Frees what configure has added to the options, even if it failed. */
+    void (*unconfigure)(struct source_config *config);
+};
+
+/* One way of reading a source. */
+struct source_mode {
     void *(*open)(struct reader *reader);
     /* Begins to read, from the claim's position. */
     void (*start)(void *source, const struct claim *claim);
@@ -34,15 +42,25 @@ struct source_type {
     void (*halt)(void *source);
     /* The position after the event submitted last, for the caller to free; null for none. */
     char *(*position)(void *source);
-    /* Optional, for sources that mark or acknowledge each event. The event lasts for the call. */
-    void (*settled)(void *source, const struct event *event);
     void (*close)(void *source);
+
+    /* The rest are optional. */
+
+    /* For sources that mark or acknowledge each event. The event lasts for the call. */
+    void (*settled)(void *source, struct event *event);
+    /* The store has made this position durable. */
+    void (*saved)(void *source, const char *position);
+    /* After a halt: it has yet to pass on what has settled, and will call reader_proceed. */
+    bool (*is_busy)(void *source);
+    /* After a halt: the claim is lost, and no event in flight will be reported as settled. */
+    void (*rewind)(void *source);
 };
 
 struct source_config {
     const struct source_type *type;
     const struct setting *url;
     void *options;
+    const struct source_mode *mode;
     const struct store_type *store; /* keeps its positions */
     char *label;                    /* names the source without any secret */
 };
@@ -64,6 +82,9 @@ void reader_mark(struct reader *reader);
 void reader_expect(struct reader *reader, int64_t count);
 /* A draining source has submitted all that it must. */
 void reader_end(struct reader *reader);
+
+/* The source is no longer busy. */
+void reader_proceed(struct reader *reader);
 
 /* The position in memory can no longer be trusted: drop it, and start again from the saved one. */
 void reader_rewind(struct reader *reader);

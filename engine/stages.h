@@ -80,6 +80,8 @@ struct reader {
     enum pipeline_result result;
     char *claimed_position;
     char *claimed_token;
+    int64_t claimed_first_id;
+    char *saving_position; /* of the last save */
     bool saving;
     bool unsaved; /* events have settled since the last save began */
     bool release_sent;

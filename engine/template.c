@@ -16,6 +16,7 @@ enum field {
     FIELD_TYPE,
     FIELD_ID,
     FIELD_HEADER,
+    FIELD_COLUMN,
 };
 
 enum filter_kind {
@@ -23,6 +24,7 @@ enum filter_kind {
     FILTER_AFTER,
     FILTER_OR,
     FILTER_LOWER,
+    FILTER_NONEMPTY,
 };
 
 #define HEADER_PREFIX "header."
@@ -32,7 +34,8 @@ static const char *const field_names[] = {
 static const char *const filter_names[] = {[FILTER_BEFORE] = "before",
                                            [FILTER_AFTER] = "after",
                                            [FILTER_OR] = "or",
-                                           [FILTER_LOWER] = "lower"};
+                                           [FILTER_LOWER] = "lower",
+                                           [FILTER_NONEMPTY] = "nonempty"};
 
 struct filter {
     enum filter_kind kind;
@@ -42,6 +45,7 @@ struct filter {
 struct part {
     enum field field;
     struct slice text; /* the literal, or the field's name */
+    int column;
     size_t filter_count;
     struct filter filters[FILTERS_MAX];
 };
@@ -78,11 +82,12 @@ static bool parse_filter(struct filter *filter, const char **cursor, struct erro
     struct slice name = take_word(cursor, "(|}");
     int kind = find_name(filter_names, count_of(filter_names), name);
     if (kind < 0)
-        return fail(error,
-                    "unknown filter \"%.*s\"; use before(TEXT), after(TEXT), or(TEXT) or lower",
-                    SLICE_SHOWN(name));
+        return fail(
+            error,
+            "unknown filter \"%.*s\"; use before(TEXT), after(TEXT), or(TEXT), lower or nonempty",
+            SLICE_SHOWN(name));
     filter->kind = kind;
-    if (kind == FILTER_LOWER)
+    if (kind == FILTER_LOWER || kind == FILTER_NONEMPTY)
         return true;
     const char *end = **cursor == '(' ? strchr(*cursor, ')') : NULL;
     if (!end || (end == *cursor + 1 && kind != FILTER_OR))
@@ -93,9 +98,18 @@ static bool parse_filter(struct filter *filter, const char **cursor, struct erro
     return true;
 }
 
-static bool parse_placeholder(struct part *part, const char **cursor, struct error *error)
+struct column_finder {
+    int (*find)(void *context, struct slice name, struct error *error);
+    void *context;
+};
+
+static bool parse_field(struct part *part, const struct column_finder *finder, struct error *error)
 {
-    part->text = take_word(cursor, "|}");
+    if (finder->find) {
+        part->field = FIELD_COLUMN;
+        part->column = finder->find(finder->context, part->text, error);
+        return part->column >= 0;
+    }
     int field = find_name(field_names, count_of(field_names), part->text);
     size_t prefix = strlen(HEADER_PREFIX);
     if (part->text.size > prefix && strncasecmp(part->text.data, HEADER_PREFIX, prefix) == 0)
@@ -104,6 +118,15 @@ static bool parse_placeholder(struct part *part, const char **cursor, struct err
         return fail(error, "unknown field \"%.*s\"; use topic, key, type, id or header.NAME",
                     SLICE_SHOWN(part->text));
     part->field = field;
+    return true;
+}
+
+static bool parse_placeholder(struct part *part, const char **cursor,
+                              const struct column_finder *finder, struct error *error)
+{
+    part->text = take_word(cursor, "|}");
+    if (!parse_field(part, finder, error))
+        return false;
     while (**cursor == '|') {
         if (part->filter_count == FILTERS_MAX)
             return fail(error, "a placeholder has more than %d filters", FILTERS_MAX);
@@ -114,7 +137,8 @@ static bool parse_placeholder(struct part *part, const char **cursor, struct err
     return *(*cursor)++ == '}' || fail(error, "a { has no closing }; write {{ for a literal {");
 }
 
-static bool parse_part(struct part *part, const char **cursor, struct error *error)
+static bool parse_part(struct part *part, const char **cursor, const struct column_finder *finder,
+                       struct error *error)
 {
     const char *start = *cursor;
     size_t size = strcspn(start, "{}");
@@ -127,7 +151,7 @@ static bool parse_part(struct part *part, const char **cursor, struct error *err
         return fail(error, "a } has no opening {; write }} for a literal }");
     if (size == 0) {
         ++*cursor;
-        return parse_placeholder(part, cursor, error);
+        return parse_placeholder(part, cursor, finder, error);
     }
     part->text = (struct slice){start, size};
     *cursor += size;
@@ -147,13 +171,17 @@ static char *join_literals(const struct text_template *parsed)
     return buffer_take_text(&text);
 }
 
-struct text_template *template_parse(const char *text, struct error *error)
+struct text_template *template_parse_over_columns(const char *text,
+                                                  int (*find)(void *context, struct slice name,
+                                                              struct error *error),
+                                                  void *context, struct error *error)
 {
+    const struct column_finder finder = {find, context};
     struct text_template *parsed = allocate(sizeof *parsed);
     parsed->source = text_copy(text);
     for (const char *cursor = parsed->source; *cursor;) {
         bool ok = parsed->part_count < PARTS_MAX
-                      ? parse_part(&parsed->parts[parsed->part_count++], &cursor, error)
+                      ? parse_part(&parsed->parts[parsed->part_count++], &cursor, &finder, error)
                       : fail(error, "the template has more than %d parts", PARTS_MAX);
         if (!ok) {
             template_free(parsed);
@@ -162,6 +190,11 @@ struct text_template *template_parse(const char *text, struct error *error)
     }
     parsed->constant = join_literals(parsed);
     return parsed;
+}
+
+struct text_template *template_parse(const char *text, struct error *error)
+{
+    return template_parse_over_columns(text, NULL, NULL, error);
 }
 
 void template_free(struct text_template *parsed)
@@ -181,6 +214,14 @@ const char *template_source(const struct text_template *parsed)
 const char *template_constant(const struct text_template *parsed)
 {
     return parsed->constant;
+}
+
+bool template_has_column(const struct text_template *parsed, int number)
+{
+    for (size_t i = 0; i < parsed->part_count; i++)
+        if (parsed->parts[i].field == FIELD_COLUMN && parsed->parts[i].column == number)
+            return true;
+    return false;
 }
 
 static struct slice find_header(const struct event *event, struct slice field)
@@ -215,6 +256,8 @@ static struct slice apply(const struct filter *filter, struct slice value, struc
 {
     if (filter->kind == FILTER_OR || !value.data)
         return value.data || filter->kind != FILTER_OR ? value : filter->argument;
+    if (filter->kind == FILTER_NONEMPTY)
+        return value.size ? value : (struct slice){0};
     if (filter->kind == FILTER_LOWER) {
         char *lower = arena_reserve(arena, value.size);
         arena_commit(arena, value.size);
@@ -233,31 +276,56 @@ static struct slice apply(const struct filter *filter, struct slice value, struc
     return (struct slice){found, value.data + value.size - found};
 }
 
+static struct slice filtered(const struct part *part, struct slice value, struct arena *arena)
+{
+    for (size_t i = 0; i < part->filter_count; i++)
+        value = apply(&part->filters[i], value, arena);
+    return value;
+}
+
+static struct slice join(const struct slice *values, size_t count, struct arena *arena)
+{
+    if (count == 1)
+        return values[0];
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += values[i].size;
+    char *start = arena_reserve(arena, size);
+    arena_commit(arena, size);
+    char *out = start;
+    for (size_t i = 0; i < count; i++)
+        out = slice_put(out, values[i]);
+    return (struct slice){start, size};
+}
+
 enum template_result template_render(const struct text_template *parsed, const struct event *event,
                                      struct arena *arena, struct slice *result)
 {
     struct slice values[PARTS_MAX];
     size_t count = parsed->part_count;
-    size_t size = 0;
     for (size_t i = 0; i < count; i++) {
         const struct part *part = &parsed->parts[i];
-        values[i] = read_field(part, event);
-        for (size_t j = 0; j < part->filter_count; j++)
-            values[i] = apply(&part->filters[j], values[i], arena);
+        values[i] = filtered(part, read_field(part, event), arena);
         if (!values[i].data) {
             *result = part->text;
             return part->field == FIELD_KEY ? TEMPLATE_NULL_KEY : TEMPLATE_MISSING;
         }
-        size += values[i].size;
     }
-    if (count == 1) {
-        *result = values[0];
-        return TEMPLATE_RENDERED;
-    }
-    char *out = arena_reserve(arena, size);
-    arena_commit(arena, size);
-    *result = (struct slice){out, size};
-    for (size_t i = 0; i < count; i++)
-        out = slice_put(out, values[i]);
+    *result = join(values, count, arena);
     return TEMPLATE_RENDERED;
+}
+
+struct slice template_render_columns(const struct text_template *parsed, const struct slice *values,
+                                     struct arena *arena)
+{
+    struct slice pieces[PARTS_MAX];
+    size_t count = parsed->part_count;
+    for (size_t i = 0; i < count; i++) {
+        const struct part *part = &parsed->parts[i];
+        pieces[i] =
+            part->field == FIELD_COLUMN ? filtered(part, values[part->column], arena) : part->text;
+        if (!pieces[i].data)
+            return pieces[i];
+    }
+    return join(pieces, count, arena);
 }

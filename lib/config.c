@@ -425,6 +425,8 @@ void config_free(struct config *config)
         }
         free(pipeline->sinks);
         codec_release(&pipeline->codec);
+        if (pipeline->source.options && pipeline->source.type->unconfigure)
+            pipeline->source.type->unconfigure(&pipeline->source);
         free(pipeline->source.options);
         free(pipeline->source.label);
     }

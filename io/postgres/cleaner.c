@@ -1,7 +1,7 @@
 #include "io/postgres/cleaner.h"
 
 #include "engine/pipeline.h"
-#include "io/postgres/session.h"
+#include "io/postgres/shape.h"
 #include "io/runtime/job.h"
 
 /* A call that hangs, as on a frozen link, is left behind after this long. */
@@ -10,22 +10,63 @@
 struct cleaning {
     struct job job;
     struct cleaner *cleaner;
-    const struct source_config *config;
+    const struct pipeline_config *config;
     bool ok;
     struct error error;
 };
 
+/* The condition is checked again under the lock, in case a row was set back to pending. */
+static const char delete_sql[] =
+    "SELECT set_config('synchronous_commit', 'off', true);"
+    "WITH baton_gone AS (DELETE FROM :\"outbox\" o WHERE $!1 = ANY (ARRAY("
+    "  SELECT $!1 FROM :\"outbox\" o WHERE $!2 AND NOT $!3 AND $!4 < now() - $5::interval"
+    "  LIMIT 5000 FOR UPDATE SKIP LOCKED"
+    ")) RETURNING 1) SELECT count(*) = 5000 FROM baton_gone";
+
+/* Each call is a short transaction, and says whether there is more to do. */
+static bool repeat(struct cleaning *cleaning, PGconn *connection, const char *sql,
+                   const char *const *values)
+{
+    for (bool more = true; more;) {
+        PGresult *result =
+            session_query(connection, &cleaning->config->source, sql, values, &cleaning->error);
+        if (!result)
+            return false;
+        more = session_is_true(result, 0, 0);
+        PQclear(result);
+    }
+    return true;
+}
+
+static bool delete_delivered(struct cleaning *cleaning, PGconn *connection)
+{
+    const struct source_config *config = &cleaning->config->source;
+    struct shape *shape = shape_read(connection, config, &cleaning->error);
+    bool ok =
+        shape && repeat(cleaning, connection, delete_sql,
+                        SQL_VALUES(shape->id, shape->delivered, shape->pending, shape->delivered_at,
+                                   sql_interval(postgres_options_of(config)->retention_us).text));
+    shape_free(shape);
+    return ok;
+}
+
+static bool has_partitions(const struct postgres_options *options)
+{
+    return options->layout == LAYOUT_BATON && options->has_table && options->mode != MODE_DELETE;
+}
+
 static void clean(struct job *job)
 {
     struct cleaning *cleaning = container_of(job, struct cleaning, job);
-    PGconn *connection = session_connect(cleaning->config, &cleaning->error);
-    for (bool more = connection; more;) {
-        PGresult *result = session_query(connection, cleaning->config, "SELECT :\"outbox_clean\"()",
-                                         NULL, &cleaning->error);
-        cleaning->ok = result;
-        more = result && *PQgetvalue(result, 0, 0) == 't';
-        PQclear(result);
-    }
+    const struct postgres_options *options = postgres_options_of(&cleaning->config->source);
+    PGconn *connection = session_connect(&cleaning->config->source, &cleaning->error);
+    cleaning->ok = connection &&
+                   (!has_partitions(options) ||
+                    repeat(cleaning, connection, "SELECT :\"outbox_clean\"()", NULL)) &&
+                   (!options->clean || delete_delivered(cleaning, connection)) &&
+                   (options->mode != MODE_WAL ||
+                    repeat(cleaning, connection, "SELECT baton.clean_backlog(:'outbox', $1, $2)",
+                           SQL_VALUES(cleaning->config->name, sql_boolean(options->has_table))));
     PQfinish(connection);
 }
 
@@ -56,7 +97,7 @@ static void start_cleaning(struct timer *timer)
     *cleaner->cleaning = (struct cleaning){
         .job = {.run = clean, .done = on_cleaned, .discard = discard},
         .cleaner = cleaner,
-        .config = &reader_config(cleaner->reader)->source,
+        .config = reader_config(cleaner->reader),
     };
     job_start(core, &cleaner->cleaning->job);
     timer_set(core, timer, CALL_TIMEOUT_US);
@@ -66,7 +107,10 @@ void cleaner_start(struct cleaner *cleaner, struct reader *reader)
 {
     const struct pipeline_config *config = reader_config(reader);
     struct core *core = reader_core(reader);
-    int64_t interval_us = postgres_options_of(&config->source)->retention_us / 12;
+    const struct postgres_options *options = postgres_options_of(&config->source);
+    if (postgres_consumes_rows(options) && !options->clean)
+        return;
+    int64_t interval_us = options->retention_us / 12;
     interval_us = MIN(MAX(interval_us, 500 * MILLISECOND), MINUTE);
     *cleaner = (struct cleaner){
         .reader = reader,

@@ -1,4 +1,4 @@
-/* Calls the outbox's clean-up function from time to time. It does so on a connection of its own,
+/* Removes delivered events from time to time. It does so on a connection of its own,
  * since removing a large partition's files can take seconds. Owned by the reader's core. */
 #pragma once
 

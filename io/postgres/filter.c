@@ -19,7 +19,7 @@ static bool add_id(struct buffer *sql, const struct setting *setting, struct err
 {
     const char *text = setting->value;
     if (uuid_parse(text, (uuid_t){0}) == 0) {
-        sql_append(sql, " AND o.message_id = $1", NULL, SQL_VALUES(text));
+        sql_append(sql, " AND lower(o.message_id::text) = lower($1)", NULL, SQL_VALUES(text));
         return true;
     }
     long long first = 0;

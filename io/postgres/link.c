@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "engine/pipeline.h"
-#include "io/postgres/schema.h"
+#include "io/postgres/login.h"
 #include "io/postgres/transport.h"
 
 enum {
@@ -10,7 +10,7 @@ enum {
     COPY_TRAILER_BYTES = 2,
 };
 
-#define CLAIM_LOST "BT001"
+#define PAGE_WAIT_MAX_US (500 * MILLISECOND)
 
 static void disconnect(struct link *link)
 {
@@ -20,23 +20,24 @@ static void disconnect(struct link *link)
     link->connection = NULL;
     buffer_free(&link->unsent);
     link->queries = 0;
-    link->discarding = link->paused = link->failed = link->claim_lost = false;
+    link->discarding = link->paused = link->failed = link->claim_lost = link->streaming = false;
     timer_cancel(&link->silence);
+    timer_cancel(&link->stall);
 }
 
 static void give_up_connection(struct link *link)
 {
     /* A query that the server refuses is a mistake to report at the start or in a drain. Later it
      * is waited out, since someone may be in the middle of changing privileges. */
-    bool hopeless = link->failed && link->error.permanent &&
-                    (!link->has_answered || reader_config(link->reader)->drain);
+    link->hopeless |= link->failed && link->error.permanent &&
+                      (!link->has_answered || reader_config(link->reader)->drain);
     disconnect(link);
     struct error error = link->error;
-    if (!hopeless)
+    if (!link->hopeless)
         reconnect_failed(&link->reconnect, &error);
     /* First, so that the reader does not try a last save over this link. */
     link->owner->disconnected(link);
-    if (hopeless) {
+    if (link->hopeless) {
         error_prefix(&error, "%s", link->reconnect.label);
         reader_fail(link->reader, &error);
     }
@@ -89,6 +90,27 @@ void link_query(struct link *link, const char *sql, const char *const *values)
     free(text);
 }
 
+void link_stream(struct link *link, const char *sql, const char *const *values)
+{
+    link_query(link, sql, values);
+    link->streaming = true;
+    link->awaiting_header = false;
+}
+
+void link_send(struct link *link, struct slice message)
+{
+    link->transport->send_data(link, message);
+}
+
+static void cut_page_short(struct timer *timer)
+{
+    struct link *link = container_of(timer, struct link, stall);
+    if (!link->paused)
+        return;
+    link_abort(link);
+    link->owner->disconnected(link);
+}
+
 bool link_copy_data(struct link *link, struct slice data)
 {
     if (link->awaiting_header && data.size >= COPY_HEADER_BYTES)
@@ -96,6 +118,8 @@ bool link_copy_data(struct link *link, struct slice data)
     if (data.size > COPY_TRAILER_BYTES && !link->discarding && !link->owner->row(link, data)) {
         link->paused = true;
         timer_cancel(&link->silence);
+        if (link->owner->holds_snapshots && !link->streaming && !timer_is_set(&link->stall))
+            timer_set(link->core, &link->stall, PAGE_WAIT_MAX_US);
         return false;
     }
     link->awaiting_header = false;
@@ -127,7 +151,8 @@ void link_discard(struct link *link)
 void link_query_failed(struct link *link, const char *sqlstate)
 {
     link->failed = true;
-    link->claim_lost = sqlstate && strcmp(sqlstate, CLAIM_LOST) == 0;
+    link->claim_lost = sqlstate && strcmp(sqlstate, SQLSTATE_CLAIM_LOST) == 0;
+    link->hopeless = sqlstate && strcmp(sqlstate, SQLSTATE_HOPELESS) == 0;
 }
 
 void link_query_ended(struct link *link)
@@ -141,6 +166,7 @@ void link_query_ended(struct link *link)
     link->failed = link->claim_lost = false;
     link->awaiting_header = true;
     link->has_answered = true;
+    timer_cancel(&link->stall);
     if (core_now_us(link->core) > link->patient_until_us)
         link->patience_us = link->options->timeout_us;
     if (--link->queries == 0) {
@@ -166,53 +192,29 @@ void link_query_ended(struct link *link)
         link->owner->ready(link);
 }
 
-struct login {
-    PGconn *connection;
-    bool pooled;
-};
-
-static void *connect_blocking(const void *config, struct history history, struct error *error)
-{
-    (void)history;
-    PGconn *connection = schema_connect_to_relay(config, error);
-    PGresult *result =
-        connection ? session_query(connection, config, "SELECT pg_backend_pid()", NULL, error)
-                   : NULL;
-    if (!result) {
-        PQfinish(connection);
-        return NULL;
-    }
-    /* A pooler makes up the process id that it gives at the login. */
-    struct login *login = allocate(sizeof *login);
-    *login = (struct login){connection,
-                            strtol(PQgetvalue(result, 0, 0), NULL, 10) != PQbackendPID(connection)};
-    PQclear(result);
-    return login;
-}
-
-static void discard(void *login)
-{
-    PQfinish(((struct login *)login)->connection);
-    free(login);
-}
-
 static void on_connected(struct reconnect *reconnect, void *argument)
 {
     struct link *link = container_of(reconnect, struct link, reconnect);
-    struct login login = *(struct login *)argument;
-    PGconn *connection = login.connection;
-    free(argument);
+    struct login *login = argument;
+    PGconn *connection = login->connection;
     int fd = fcntl(PQsocket(connection), F_DUPFD_CLOEXEC, 0);
     if (fd < 0) {
         error_set(&link->error, false, "%s; raise the limit on open files", strerror(errno));
-        PQfinish(connection);
+        login_discard(login);
         reconnect_failed(reconnect, &link->error);
         return;
     }
     link->connection = connection;
+    link->pooled = login->pooled;
+    shape_free(link->shape);
+    link->shape = login->shape;
+    if (login->advice && !reconnect->history.has_worked)
+        log_warning(reconnect->log, "%s", login->advice);
+    free(login->advice);
+    free(login);
     bool encrypted = PQsslInUse(connection) || PQgssEncInUse(connection);
     link->transport = encrypted ? &libpq_transport : &direct_transport;
-    link->sends_ahead = !encrypted && !login.pooled;
+    link->sends_ahead = !encrypted && !link->pooled;
     link->transport->open(link, fd);
     link->owner->ready(link);
 }
@@ -222,16 +224,18 @@ static void fail_reader(void *reader, const struct error *error)
     reader_fail(reader, error);
 }
 
-static const struct connector connector = {
-    .connect = connect_blocking,
-    .discard = discard,
-    .connected = on_connected,
+static const struct connector connectors[] = {
+    [LINK_STORES] = {login_to_store, login_discard, on_connected},
+    [LINK_READS] = {login_to_read, login_discard, on_connected},
+    [LINK_LISTENS] = {login_to_listen, login_discard, on_connected},
+    [LINK_STREAMS] = {login_to_stream, login_discard, on_connected},
 };
 
 void link_open(struct link *link, const struct link_owner *owner, struct reader *reader)
 {
     const struct pipeline_config *config = reader_config(reader);
     const struct postgres_options *options = postgres_options_of(&config->source);
+    bool direct = options->direct_label && owner->purpose >= LINK_LISTENS;
     *link = (struct link){
         .owner = owner,
         .reader = reader,
@@ -239,14 +243,15 @@ void link_open(struct link *link, const struct link_owner *owner, struct reader 
         .options = options,
         .patience_us = options->timeout_us,
         .silence.fire = on_silence,
+        .stall.fire = cut_page_short,
         .resume_task.run = resume,
         .reconnect =
             {
-                .connector = &connector,
+                .connector = &connectors[owner->purpose],
                 .config = &config->source,
                 .core = reader_core(reader),
                 .log = reader_log(reader),
-                .label = config->source.label,
+                .label = direct ? options->direct_label : config->source.label,
                 /* Long enough for libpq to work through a list of hosts. */
                 .attempt_timeout_us = MAX(options->timeout_us, MINUTE),
                 /* A drain is run by hand or by a script, and neither wants to hang on a wrong
@@ -257,12 +262,16 @@ void link_open(struct link *link, const struct link_owner *owner, struct reader 
             },
     };
     reconnect_start(&link->reconnect);
+    /* The store has proved the settings, so a refused login here is an outage. */
+    link->reconnect.history.has_worked = owner->purpose == LINK_READS;
 }
 
 void link_close(struct link *link)
 {
     reconnect_stop(&link->reconnect);
     disconnect(link);
+    shape_free(link->shape);
+    link->shape = NULL;
     if (link->core)
         core_withdraw(link->core, &link->resume_task);
 }

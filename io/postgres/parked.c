@@ -14,7 +14,8 @@
                "LEFT JOIN baton.parked_keys k USING (pipeline_id, order_hash) ORDER BY o.id"
 
 #define SUMMARY_FIELDS                                                                             \
-    "p.name AS pipeline, o.id, o.message_id, o.topic, o.key, o.type, o.size, o.created_at, "       \
+    "p.name AS pipeline, o.id, o.origin, o.message_id, o.topic, o.key, o.type, o.size, "           \
+    "o.created_at, "                                                                               \
     "o.parked_at, " REASON_SQL                                                                     \
     " AS reason, o.reason IS NULL AS held, k.failures, greatest(k.retry_at, now()) AS retry_at"
 #define WHOLE_FIELDS                                                                               \
@@ -104,7 +105,7 @@ static bool walk_pipelines(struct walk *walk, const char *name, struct error *er
 
 static int64_t run(struct walk walk, const struct parked_request *request, struct error *error)
 {
-    walk.connection = schema_connect(walk.config, error);
+    walk.connection = schema_connect_to_store(walk.config, error);
     walk.condition =
         walk.connection ? filter_sql(&request->filter, walk.connection, walk.config, error) : NULL;
     bool ok = walk.condition && walk_pipelines(&walk, request->pipeline, error);

@@ -29,3 +29,23 @@ char *position_format(const struct position *position);
 /* Passes all that is left of the window. */
 void position_close_window(struct position *position);
 void position_free(struct position *position);
+
+/* Where a pipeline stands in the WAL. It has passed the transactions whose commit records start
+ * before `lsn`, and of the one that starts there, the changes up to the count-th at change_lsn. */
+struct wal_position {
+    uint64_t lsn;
+    uint64_t change_lsn;
+    int64_t change_count;
+    bool in_backlog;
+    int64_t backlog; /* the last place passed */
+};
+
+enum {
+    LSN_BYTES_MAX = 18,
+};
+
+bool wal_position_parse(struct wal_position *position, const char *text, struct error *error);
+/* For the caller to free. */
+char *wal_position_format(const struct wal_position *position);
+/* As PostgreSQL does. Returns `out`. */
+char *lsn_format(char out[LSN_BYTES_MAX], uint64_t lsn);

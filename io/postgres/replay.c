@@ -11,8 +11,7 @@
 /* Derived from the old id, so that an event keeps its new one if it is sent twice in one replay.
  * The overlays make it a well-formed UUID of version 8. */
 static const char new_id_columns[] = "id, overlay(overlay(md5(message_id::text || $1) PLACING '8' "
-                                     "FROM 13) PLACING '8' FROM 17)::uuid, "
-                                     "topic, key, type, headers, payload, payload_bytes";
+                                     "FROM 13) PLACING '8' FROM 17)::uuid, " OUTBOX_CONTENT;
 
 /* With no pipeline at all, every committed event may be sent. */
 static const char pipeline_sql[] =
@@ -21,7 +20,8 @@ static const char pipeline_sql[] =
     "  coalesce(max(s.position::text) FILTER (WHERE p.name = coalesce($1, 'default') OR p.alone), "
     "(" POSITION_NOW_SQL ")::text) "
     "FROM (SELECT *, $1::text IS NULL AND count(*) OVER () = 1 AS alone FROM baton.pipelines "
-    "      WHERE outbox = :'outbox') p JOIN baton.positions s ON s.pipeline_id = p.id";
+    "      WHERE outbox = :'outbox' AND mode = 'window') p JOIN baton.positions s ON s.pipeline_id "
+    "= p.id";
 
 /* Narrows the condition to what the pipeline has delivered, and finds its position. */
 static bool narrow(struct buffer *condition, struct position *position, PGconn *connection,
@@ -85,6 +85,12 @@ bool replay_plan(struct replay *replay, const struct source_config *config,
                  const struct replay_request *request, struct error *error)
 {
     *replay = (struct replay){.columns = make_columns(request->new_ids)};
+    if (postgres_options_of(config)->mode != MODE_WINDOW) {
+        error_set(error, true,
+                  "replay needs mode window; in mode mark, set the rows back to pending instead");
+        error->misuse = true;
+        return false;
+    }
     PGconn *connection =
         (request->dry_run ? schema_connect : schema_connect_to_relay)(config, error);
     char *chosen = connection ? filter_sql(&request->filter, connection, config, error) : NULL;

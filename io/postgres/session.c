@@ -100,6 +100,9 @@ static const char *find_refusal(PGconn *connection)
         " value: ",
         "invalid integer value",
         "could not match",
+        "startup parameter",
+        "walsender",
+        "WAL sender",
     };
     const char *message = PQerrorMessage(connection);
     for (size_t i = 0; i < count_of(signs); i++)
@@ -110,18 +113,15 @@ static const char *find_refusal(PGconn *connection)
     return standby && !strstr(message + 1, "connection to server") ? standby : NULL;
 }
 
-static PGconn *log_in(const char *url, const char *password, struct error *error)
+static PGconn *log_in(const char *url, const char *password, bool replication, struct error *error)
 {
     /* The URL overrides what stands before it, and what follows overrides the URL. */
-    const char *keywords[] = {"fallback_application_name",
-                              "connect_timeout",
-                              "keepalives_idle",
-                              "target_session_attrs",
-                              "dbname",
-                              "password",
-                              "client_encoding",
-                              NULL};
-    const char *values[] = {"baton", "10", "30", "primary", url, password, "UTF8", NULL};
+    const char *keywords[] = {"fallback_application_name", "connect_timeout", "keepalives_idle",
+                              "target_session_attrs",      "dbname",          "password",
+                              "client_encoding",           "replication",     NULL};
+    const char *values[] = {"baton", "10",     "30",   "primary",
+                            url,     password, "UTF8", replication ? "database" : NULL,
+                            NULL};
     PGconn *connection = PQconnectdbParams(keywords, values, true);
     if (PQstatus(connection) == CONNECTION_OK)
         return connection;
@@ -138,9 +138,12 @@ static PGconn *log_in(const char *url, const char *password, struct error *error
     const char *line = refusal ? refusal : PQerrorMessage(connection);
     while (line > PQerrorMessage(connection) && line[-1] != '\n')
         line--;
+    const char *advice = replication ? "check that the user has REPLICATION, and that direct_url "
+                                       "bypasses any connection pooler"
+                                     : "check the user, password, database and TLS settings, and "
+                                       "that the URL names the primary";
     error_set(error, refusal, "%.*s; %s", (int)strcspn(line, "\n"), line,
-              refusal ? "check the user, password, database and TLS settings, and that the URL "
-                        "names the primary"
+              refusal ? advice
                       : "check the address, and that the server runs and has connections to spare");
     PQfinish(connection);
     return NULL;
@@ -158,13 +161,15 @@ static bool prepare(PGconn *connection, struct error *error)
     return true;
 }
 
-PGconn *session_connect(const struct source_config *config, struct error *error)
+static PGconn *connect_to(const struct setting *address, const struct source_config *config,
+                          bool replication, struct error *error)
 {
     const struct setting *secret = postgres_options_of(config)->password;
-    char *url = reference_expand(config->url->raw, error);
+    char *url = reference_expand(address->raw, error);
     char *label = url ? session_label(url, error) : NULL;
     char *password = label && secret ? reference_expand(secret->raw, error) : NULL;
-    PGconn *connection = label && (password || !secret) ? log_in(url, password, error) : NULL;
+    PGconn *connection =
+        label && (password || !secret) ? log_in(url, password, replication, error) : NULL;
     free(url);
     free(label);
     free(password);
@@ -175,6 +180,18 @@ PGconn *session_connect(const struct source_config *config, struct error *error)
     return connection;
 }
 
+PGconn *session_connect(const struct source_config *config, struct error *error)
+{
+    return connect_to(config->url, config, false, error);
+}
+
+PGconn *session_connect_directly(const struct source_config *config, bool replication,
+                                 struct error *error)
+{
+    const struct setting *direct = postgres_options_of(config)->direct_url;
+    return connect_to(direct ? direct : config->url, config, replication, error);
+}
+
 void session_describe(const char *sqlstate, const char *message, const char *hint,
                       struct error *error)
 {
@@ -183,7 +200,7 @@ void session_describe(const char *sqlstate, const char *message, const char *hin
         hint = "grant the privileges that docs/outbox.md lists";
     /* Access rules and missing objects, bad data, and missing schemas. */
     bool permanent = strncmp(sqlstate, "42", 2) == 0 || strncmp(sqlstate, "22", 2) == 0 ||
-                     strncmp(sqlstate, "3F", 2) == 0;
+                     strncmp(sqlstate, "3F", 2) == 0 || strcmp(sqlstate, SQLSTATE_HOPELESS) == 0;
     error_set(error, permanent, "%s%s%s", message ? message : "the query failed", hint ? "; " : "",
               hint ? hint : "");
 }
@@ -196,6 +213,16 @@ void session_describe_result(const PGresult *result, const PGconn *connection, s
                      PQresultErrorField(result, PG_DIAG_MESSAGE_HINT), error);
 }
 
+static PGresult *execute(PGconn *connection, const char *sql, struct error *error)
+{
+    PGresult *result = PQexec(connection, sql);
+    if (PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK)
+        return result;
+    session_describe_result(result, connection, error);
+    PQclear(result);
+    return NULL;
+}
+
 PGresult *session_query(PGconn *connection, const struct source_config *config, const char *sql,
                         const char *const *values, struct error *error)
 {
@@ -203,11 +230,25 @@ PGresult *session_query(PGconn *connection, const struct source_config *config, 
     buffer_append(&buffer, SLICE(SESSION_ISOLATION));
     sql_append(&buffer, sql, &postgres_options_of(config)->table, values);
     char *text = buffer_take_text(&buffer);
-    PGresult *result = PQexec(connection, text);
+    PGresult *result = execute(connection, text, error);
     free(text);
-    if (PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK)
-        return result;
-    session_describe_result(result, connection, error);
+    return result;
+}
+
+static bool clear(PGresult *result)
+{
+    bool ok = result;
     PQclear(result);
-    return NULL;
+    return ok;
+}
+
+bool session_run(PGconn *connection, const struct source_config *config, const char *sql,
+                 const char *const *values, struct error *error)
+{
+    return clear(session_query(connection, config, sql, values, error));
+}
+
+bool session_run_alone(PGconn *connection, const char *sql, struct error *error)
+{
+    return clear(execute(connection, sql, error));
 }

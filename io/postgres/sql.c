@@ -32,22 +32,35 @@ static bool parse_identifier(char *out, const char **cursor, struct error *error
     return true;
 }
 
-static void append_quoted(struct buffer *out, const char *text, char quote)
+static void append_quoted_slice(struct buffer *out, struct slice text, char quote)
 {
     /* E'' reads the same whatever standard_conforming_strings is. */
-    bool escapes = quote == '\'' && strchr(text, '\\');
-    char *start = buffer_reserve(out, 2 * strlen(text) + 3);
+    bool escapes = quote == '\'' && memchr(text.data, '\\', text.size);
+    char *start = buffer_reserve(out, 2 * text.size + 3);
     char *end = start;
     if (escapes)
         *end++ = 'E';
     *end++ = quote;
-    for (; *text; text++) {
-        if (*text == quote || (escapes && *text == '\\'))
-            *end++ = *text;
-        *end++ = *text;
+    for (const char *letter = text.data; letter < text.data + text.size; letter++) {
+        if (*letter == quote || (escapes && *letter == '\\'))
+            *end++ = *letter;
+        *end++ = *letter;
     }
     *end++ = quote;
     out->size += end - start;
+}
+
+static void append_quoted(struct buffer *out, const char *text, char quote)
+{
+    append_quoted_slice(out, (struct slice){text, strlen(text)}, quote);
+}
+
+void sql_append_literal(struct buffer *out, struct slice text)
+{
+    if (text.data)
+        append_quoted_slice(out, text, '\'');
+    else
+        buffer_append(out, SLICE("NULL"));
 }
 
 static void append_identifier(struct buffer *out, const char *name, bool always_quote)
@@ -82,8 +95,6 @@ bool table_parse(struct table *table, const char *text, struct error *error)
     }
     if (*text)
         return fail(error, NAME_HINT);
-    if (strlen(table->name) > TABLE_NAME_BYTES_MAX)
-        return fail(error, "the table's name is longer than %d bytes", TABLE_NAME_BYTES_MAX);
     char *display = qualify(table, SLICE(""), false);
     snprintf(table->display, sizeof table->display, "%s", display);
     free(display);
@@ -115,11 +126,7 @@ void sql_append(struct buffer *out, const char *sql, const struct table *table,
 {
     while (*sql) {
         if (sql[0] == '$' && isdigit((unsigned char)sql[1])) {
-            const char *value = values[sql[1] - '1'];
-            if (value)
-                append_quoted(out, value, '\'');
-            else
-                buffer_append(out, SLICE("NULL"));
+            sql_append_literal(out, slice_of(values[sql[1] - '1']));
             sql += 2;
         } else if (sql[0] == '$' && sql[1] == '!') {
             buffer_append(out, slice_of(values[sql[2] - '1']));
@@ -139,18 +146,23 @@ void sql_append(struct buffer *out, const char *sql, const struct table *table,
 
 void sql_array_add(struct buffer *array, const char *text)
 {
+    sql_array_add_slice(array, slice_of(text));
+}
+
+void sql_array_add_slice(struct buffer *array, struct slice text)
+{
     buffer_append(array, array->size ? SLICE(",") : SLICE("{"));
-    if (!text) {
+    if (!text.data) {
         buffer_append(array, SLICE("NULL"));
         return;
     }
-    char *start = buffer_reserve(array, 2 * strlen(text) + 2);
+    char *start = buffer_reserve(array, 2 * text.size + 2);
     char *out = start;
     *out++ = '"';
-    for (; *text; text++) {
-        if (*text == '"' || *text == '\\')
+    for (const char *letter = text.data; letter < text.data + text.size; letter++) {
+        if (*letter == '"' || *letter == '\\')
             *out++ = '\\';
-        *out++ = *text;
+        *out++ = *letter;
     }
     *out++ = '"';
     array->size += out - start;

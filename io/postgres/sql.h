@@ -7,7 +7,8 @@
 
 enum {
     IDENTIFIER_BYTES_MAX = 63,
-    /* Leaves room for the suffixes of the table's partitions, sequences and functions. */
+    /* For baton's own layout. It leaves room for the suffixes of the table's partitions, sequences
+     * and functions. */
     TABLE_NAME_BYTES_MAX = 48,
 };
 
@@ -31,10 +32,14 @@ bool table_parse(struct table *table, const char *text, struct error *error);
 void sql_append(struct buffer *out, const char *sql, const struct table *table,
                 const char *const *values);
 
+/* A null slice as NULL. */
+void sql_append_literal(struct buffer *out, struct slice text);
+
 #define SQL_VALUES(...) ((const char *const[]){__VA_ARGS__})
 
 /* These build the text of an array, for use as a value. Start with an empty buffer. */
 void sql_array_add(struct buffer *array, const char *text);
+void sql_array_add_slice(struct buffer *array, struct slice text);
 /* Ends the array. The text lasts as long as the buffer. */
 const char *sql_array_text(struct buffer *array);
 
@@ -45,3 +50,8 @@ struct sql_number {
 /* For SQL_VALUES: the text lasts until the end of the full expression. */
 struct sql_number sql_integer(long long value);
 struct sql_number sql_interval(long long duration_us);
+
+static inline const char *sql_boolean(bool value)
+{
+    return value ? "true" : "false";
+}

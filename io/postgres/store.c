@@ -1,11 +1,10 @@
 #include "io/postgres/store.h"
 
-#include <ctype.h>
-
 #include "engine/pipeline.h"
 #include "io/postgres/cleaner.h"
 #include "io/postgres/link.h"
 #include "io/postgres/owner.h"
+#include "io/postgres/parcel.h"
 #include "io/postgres/position.h"
 #include "io/postgres/row.h"
 
@@ -29,6 +28,7 @@ enum claim_column {
     CLAIM_OLD_DESTINATION,
     CLAIM_PARKED,
     CLAIM_ROUTES,
+    CLAIM_FIRST_ID,
     CLAIM_COLUMNS,
 };
 
@@ -55,9 +55,10 @@ struct store {
 };
 
 #define CLAIM_SQL(first_position)                                                                  \
-    SESSION_ISOLATION LINK_COPY(                                                                   \
-        "SELECT token::text, saved::text, holder, old_destination, parked::text, routes::text "    \
-        "FROM baton.claim(:'outbox', $1, $2, $3, " first_position ", $4, $5, $6)")
+    SESSION_ISOLATION LINK_COPY("SELECT token::text, saved::text, holder, old_destination, "       \
+                                "parked::text, routes::text, first_id::text "                      \
+                                "FROM baton.claim(:'outbox', $1, $2, $3, " first_position          \
+                                ", $4, $5, $6, $7, $8, $9)")
 
 static struct store *store_of(struct link *link)
 {
@@ -84,10 +85,14 @@ static void try_claim(struct store *store)
     const struct postgres_options *options = store->link.options;
     /* If a failover loses a pipeline that has run, a second "now" would skip events. */
     bool now = options->start == START_NOW && !store->has_claimed;
-    call(store, CALL_CLAIM, now ? CLAIM_SQL(POSITION_NOW_SQL) : CLAIM_SQL(POSITION_OLDEST_SQL),
+    const char *sql = options->mode != MODE_WINDOW ? CLAIM_SQL("'{\"version\": 1}'")
+                      : now                        ? CLAIM_SQL(POSITION_NOW_SQL)
+                                                   : CLAIM_SQL(POSITION_OLDEST_SQL);
+    call(store, CALL_CLAIM, sql,
          SQL_VALUES(store->config->name, store->destination,
                     sql_interval(options->retention_us).text, store->owner, dead_holder(store),
-                    sql_interval(store->config->lease_us).text));
+                    sql_interval(store->config->lease_us).text, options->mode_name,
+                    setting_value(options->slot), setting_value(options->publication)));
 }
 
 static void take_claim(struct store *store, struct slice row)
@@ -103,7 +108,7 @@ static void take_claim(struct store *store, struct slice row)
 static void take_event(struct store *store, struct slice bytes)
 {
     struct outbox_row row;
-    if (!outbox_row_parse(&row, bytes)) {
+    if (!parked_row_parse(&row, bytes)) {
         struct error error;
         error_set(&error, true,
                   "baton.parked holds a row that is no event; was the table altered?");
@@ -158,6 +163,7 @@ static void take_lease(struct store *store)
     reader_claimed(store->reader,
                    &(struct claim){.position = store->answer[CLAIM_POSITION],
                                    .token = store->answer[CLAIM_TOKEN],
+                                   .first_id = strtoll(store->answer[CLAIM_FIRST_ID], NULL, 10),
                                    .parked = strtoll(store->answer[CLAIM_PARKED], NULL, 10)});
 }
 
@@ -198,6 +204,7 @@ static void on_retry(struct timer *timer)
 }
 
 static const struct link_owner link_owner = {
+    .purpose = LINK_STORES,
     .ready = on_ready,
     .row = on_row,
     .finished = on_finished,
@@ -240,53 +247,63 @@ static void store_save(void *self, const char *position, bool release)
                     release ? NULL : sql_interval(store->config->lease_us).text));
 }
 
-/* Events as parallel arrays, for a function's arguments. */
-struct columns {
-    struct buffer ids;
-    struct buffer hashes;
-    struct buffer reasons;
-};
-
-static void add_event(struct columns *columns, const struct event *event)
-{
-    /* A reason can quote bytes that are not text, or end in the middle of a character, and either
-     * would fail the whole call. */
-    char *reason = event->outcome == OUTCOME_REJECTED ? text_copy(event->reason) : NULL;
-    for (char *letter = reason; letter && *letter; letter++)
-        if (!isprint((unsigned char)*letter))
-            *letter = '?';
-    sql_array_add(&columns->ids, sql_integer(event->id).text);
-    sql_array_add(&columns->hashes, sql_integer((int64_t)route_order_hash(event)).text);
-    sql_array_add(&columns->reasons, reason);
-    free(reason);
-}
-
-static void free_columns(struct columns *columns)
-{
-    buffer_free(&columns->ids);
-    buffer_free(&columns->hashes);
-    buffer_free(&columns->reasons);
-}
-
 /* The server copies the events from the outbox, which has them until the position moves on. */
-static void store_park(void *self, const struct event *event, size_t count)
+static void park_by_ids(struct store *store, const struct event *event, size_t count)
 {
-    struct store *store = self;
-    struct columns columns = {0};
+    struct outcomes outcomes = {0};
     for (; count--; event = event->next)
-        add_event(&columns, event);
+        outcomes_add(&outcomes, event);
     call(store, CALL_PARK,
          SESSION_ISOLATION LINK_COPY("SELECT * FROM :\"outbox_park\"($1, $2, $3, $4, $5, $6, $7)"),
-         SQL_VALUES(store->answer[CLAIM_TOKEN], sql_array_text(&columns.ids),
-                    sql_array_text(&columns.hashes), sql_array_text(&columns.reasons),
+         SQL_VALUES(store->answer[CLAIM_TOKEN], sql_array_text(&outcomes.ids),
+                    sql_array_text(&outcomes.hashes), sql_array_text(&outcomes.reasons),
                     store->routes.text, sql_integer(store->config->park_limit).text,
                     sql_integer(store->config->park_limit_bytes).text));
-    free_columns(&columns);
+    outcomes_free(&outcomes);
+}
+
+#define PARK_WHOLE "SELECT * FROM baton.park($1, ARRAY[$!2], $3, $4, $5)"
+
+static const char park_whole_sql[] = SESSION_ISOLATION LINK_COPY(PARK_WHOLE);
+/* A row and its parked event change together, so that no crash loses or doubles the event. */
+static const char park_rows_sql[] = SESSION_ISOLATION "SELECT baton.begin_page($1);" LINK_COPY(
+    "WITH baton_park AS (" PARK_WHOLE "), baton_mark AS ("
+    "  $!6 WHERE $!7 = ANY (($!8)[:(SELECT taken FROM baton_park)]) RETURNING $!9 AS pending"
+    ") SELECT * FROM baton_park"
+    "  WHERE baton.check_marks(:'outbox', (SELECT bool_or(pending) FROM baton_mark))");
+
+static void park_whole(struct store *store, const struct event *event, size_t count)
+{
+    const struct postgres_options *options = store->link.options;
+    const struct shape *shape = postgres_consumes_rows(options) ? store->link.shape : NULL;
+    struct buffer events = {0}, names = {0}, ids = {0};
+    for (size_t i = 0; i < count; i++, event = event->next) {
+        parcel_append(&events, event);
+        buffer_format(&events, "%s", i + 1 < count ? ", " : "");
+        sql_array_add_slice(&names, event->origin->name);
+    }
+    sql_append(&ids, "$1::$!2[]", NULL,
+               SQL_VALUES(sql_array_text(&names), shape ? shape->id_type : ""));
+    char *id_array = buffer_take_text(&ids);
+    call(store, CALL_PARK, shape ? park_rows_sql : park_whole_sql,
+         SQL_VALUES(store->answer[CLAIM_TOKEN], events.data, store->routes.text,
+                    sql_integer(store->config->park_limit).text,
+                    sql_integer(store->config->park_limit_bytes).text,
+                    shape ? shape->mark_parked : NULL, shape ? shape->id : NULL, id_array,
+                    options->mode == MODE_MARK ? shape->pending : "false"));
+    buffer_free(&events);
+    buffer_free(&names);
+    free(id_array);
+}
+
+static void store_park(void *self, const struct event *events, size_t count)
+{
+    (events->origin ? park_whole : park_by_ids)(self, events, count);
 }
 
 /* The sum keeps a page small even if the headers are large. */
 static const char load_sql[] = SESSION_ISOLATION "SELECT baton.begin_page($1);" LINK_COPY(
-    "SELECT id, message_id, topic, key, type, headers, NULL::text, NULL::bytea FROM ("
+    "SELECT id, message_id, topic, key, type, headers, NULL, NULL, NULL, NULL, NULL FROM ("
     "  SELECT *, sum(bytes) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - bytes AS before FROM ("
     "    SELECT id, message_id, topic, key, type, headers,"
     "      greatest(0, size - coalesce(octet_length(payload), octet_length(payload_bytes), 0)) AS "
@@ -305,34 +322,48 @@ static void store_fetch(void *self, enum fetch fetch)
                         sql_integer(FETCH_BYTES_MAX).text));
     else
         call(store, CALL_FETCH,
-             SESSION_ISOLATION LINK_COPY("SELECT " OUTBOX_COLUMNS
+             SESSION_ISOLATION LINK_COPY("SELECT " PARKED_COLUMNS
                                          " FROM baton.due_events($1, $2, $3, $4)"),
              SQL_VALUES(token, fetch == FETCH_DUE ? "now" : "-infinity",
                         sql_integer(FETCH_EVENTS_MAX).text, sql_integer(FETCH_BYTES_MAX).text));
 }
 
+#define RECORD_SQL LINK_COPY("SELECT 0::bigint, baton.record_retries($1, $2, $3)")
+
+/* A row that was marked as parked is marked as delivered, unless it is pending again by now. */
+static const char record_rows_sql[] = SESSION_ISOLATION
+    "SELECT baton.begin_page($1);"
+    "$!4 WHERE NOT $!5 AND $!6 = ANY (ARRAY("
+    "  SELECT p.origin::$!7 FROM unnest($2::bigint[], $3::text[]) r (id, reason), baton.parked p"
+    "  WHERE r.reason IS NULL AND p.id = r.id"
+    "    AND p.pipeline_id = (SELECT pipeline_id FROM baton.check_claim($1))));" RECORD_SQL;
+
 static void store_record(void *self, enum fetch fetch, const struct event *events)
 {
     struct store *store = self;
     const char *token = store->answer[CLAIM_TOKEN];
+    const struct shape *shape = store->link.shape;
     const char *old_routes = store->answer[CLAIM_ROUTES];
     bool rerouted = !old_routes || strcmp(old_routes, store->routes.text) != 0;
-    struct columns columns = {0};
+    struct outcomes outcomes = {0};
     for (const struct event *event = events; event; event = event->next)
         if (fetch == FETCH_ALL ? rerouted
                                : event->outcome != OUTCOME_HELD && event->outcome != OUTCOME_UNSENT)
-            add_event(&columns, event);
-    const char *ids = sql_array_text(&columns.ids);
+            outcomes_add(&outcomes, event);
+    const char *ids = sql_array_text(&outcomes.ids);
     if (fetch == FETCH_ALL)
         call(store, CALL_RECORD,
              SESSION_ISOLATION LINK_COPY("SELECT 0::bigint, baton.record_load($1, $2, $3, $4, $5)"),
-             SQL_VALUES(token, ids, sql_array_text(&columns.hashes), store->routes.text,
+             SQL_VALUES(token, ids, sql_array_text(&outcomes.hashes), store->routes.text,
                         events ? "false" : "true"));
+    else if (store->link.options->mode == MODE_MARK && strcmp(shape->mark, shape->mark_parked) != 0)
+        call(store, CALL_RECORD, record_rows_sql,
+             SQL_VALUES(token, ids, sql_array_text(&outcomes.reasons), shape->mark, shape->pending,
+                        shape->id, shape->id_type));
     else
-        call(store, CALL_RECORD,
-             SESSION_ISOLATION LINK_COPY("SELECT 0::bigint, baton.record_retries($1, $2, $3)"),
-             SQL_VALUES(token, ids, sql_array_text(&columns.reasons)));
-    free_columns(&columns);
+        call(store, CALL_RECORD, SESSION_ISOLATION RECORD_SQL,
+             SQL_VALUES(token, ids, sql_array_text(&outcomes.reasons)));
+    outcomes_free(&outcomes);
 }
 
 static void store_close(void *self)

@@ -7,6 +7,7 @@ struct transport {
     /* Takes over a copy of the socket. libpq closes its own on any failure, even during a wait. */
     void (*open)(struct link *link, int fd);
     void (*send)(struct link *link, const char *sql);
+    void (*send_data)(struct link *link, struct slice message);
     /* Reports what has arrived, until the link pauses, and otherwise waits for more. */
     void (*pump)(struct link *link);
     void (*close)(struct link *link);

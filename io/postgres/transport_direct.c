@@ -42,8 +42,15 @@ static void direct_pump(struct link *link)
         struct slice body = {message + MESSAGE_HEAD_BYTES, size - MESSAGE_HEAD_BYTES};
         if (*message == 'd' && !link_copy_data(link, body))
             break;
+        /* A server that shuts down ends a stream with no more than this. */
+        if (link->streaming && (*message == 'c' || *message == 'C')) {
+            link_broke(link, "the server ended the stream");
+            return;
+        }
         if (*message == 'E')
             on_error(link, body);
+        if (*message == 'A' && link->owner->notified)
+            link->owner->notified(link);
         /* Nothing else matters here: notices, status reports, the results of other statements. */
         if (*message == 'Z' && link->queries)
             link_query_ended(link);
@@ -77,14 +84,23 @@ static void direct_open(struct link *link, int fd)
     stream_receive(&link->stream);
 }
 
+static void send_message(struct link *link, char type, struct slice body)
+{
+    char head[MESSAGE_HEAD_BYTES] = {type};
+    store_be32(head + 1, body.size + 4);
+    buffer_append(&link->stream.output, (struct slice){head, sizeof head});
+    buffer_append(&link->stream.output, body);
+    stream_flush(&link->stream);
+}
+
 static void direct_send(struct link *link, const char *sql)
 {
-    char head[MESSAGE_HEAD_BYTES] = "Q";
-    size_t size = strlen(sql) + 1;
-    store_be32(head + 1, size + 4);
-    buffer_append(&link->stream.output, (struct slice){head, sizeof head});
-    buffer_append(&link->stream.output, (struct slice){sql, size});
-    stream_flush(&link->stream);
+    send_message(link, 'Q', (struct slice){sql, strlen(sql) + 1});
+}
+
+static void direct_send_data(struct link *link, struct slice message)
+{
+    send_message(link, 'd', message);
 }
 
 static void direct_close(struct link *link)
@@ -95,6 +111,7 @@ static void direct_close(struct link *link)
 const struct transport direct_transport = {
     .open = direct_open,
     .send = direct_send,
+    .send_data = direct_send_data,
     .pump = direct_pump,
     .close = direct_close,
 };

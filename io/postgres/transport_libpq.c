@@ -40,7 +40,8 @@ static enum step take_result(struct link *link)
     PGresult *result = PQgetResult(link->connection);
     if (!result)
         return STEP_ENDED;
-    link->copying = PQresultStatus(result) == PGRES_COPY_OUT;
+    link->copying =
+        PQresultStatus(result) == PGRES_COPY_OUT || PQresultStatus(result) == PGRES_COPY_BOTH;
     if (PQresultStatus(result) == PGRES_FATAL_ERROR && !link->failed) {
         session_describe_result(result, link->connection, &link->error);
         link_query_failed(link, PQresultErrorField(result, PG_DIAG_SQLSTATE));
@@ -79,6 +80,9 @@ static void libpq_pump(struct link *link)
         link_broke(link, PQerrorMessage(link->connection));
         return;
     }
+    for (PGnotify *note; link->owner->notified && (note = PQnotifies(link->connection));
+         PQfreemem(note))
+        link->owner->notified(link);
     if (step != STEP_PAUSED)
         await(link, &link->readable, IO_READABLE);
     if (step == STEP_ENDED)
@@ -125,6 +129,13 @@ static void libpq_send(struct link *link, const char *sql)
         await(link, &link->writable, IO_WRITABLE);
 }
 
+static void libpq_send_data(struct link *link, struct slice message)
+{
+    if (link->copying && (PQputCopyData(link->connection, message.data, (int)message.size) < 0 ||
+                          PQflush(link->connection) != 0))
+        await(link, &link->writable, IO_WRITABLE);
+}
+
 static void libpq_close(struct link *link)
 {
     io_cancel(link->core, &link->readable);
@@ -138,6 +149,7 @@ static void libpq_close(struct link *link)
 const struct transport libpq_transport = {
     .open = libpq_open,
     .send = libpq_send,
+    .send_data = libpq_send_data,
     .pump = libpq_pump,
     .close = libpq_close,
 };

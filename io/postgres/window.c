@@ -1,23 +1,14 @@
 #include "io/postgres/window.h"
 
 #include "engine/pipeline.h"
-#include "io/postgres/link.h"
+#include "io/postgres/poller.h"
 #include "io/postgres/position.h"
 #include "io/postgres/row.h"
 
 enum {
-    /* Nothing is known about the size of events at first, so pages start small and grow. */
-    PAGE_ROWS_FIRST = 64,
-    PAGE_ROWS_MAX = 10000,
     /* With the next page asked for already, the server never waits for us. */
     PAGES_MAX = 2,
 };
-
-/* The pause between polls while events trickle in. It doubles when there are none. */
-#define POLL_PAUSE_US MILLISECOND
-/* A page holds a snapshot open on the server. One that has to wait this long for room, because its
- * events are far larger than the ones before, is cut short. */
-#define PAGE_WAIT_MAX_US (500 * MILLISECOND)
 
 enum poll_column {
     POLL_TO,
@@ -59,9 +50,7 @@ struct window {
     bool dense; /* the last page had an event for most ids */
     size_t rows_wanted;
     size_t event_size;
-    struct timer page_timer;
-    int64_t pause_us;
-    struct timer poll_timer;
+    struct poller poller;
 };
 
 static const char poll_sql[] = SESSION_ISOLATION LINK_COPY(
@@ -95,6 +84,7 @@ static void forget_plan(struct window *window)
 static void request_poll(struct window *window)
 {
     const struct position *position = &window->position;
+    poller_poll(&window->poller);
     window->peeking = window->idle;
     if (window->peeking) {
         link_query(&window->link, peek_sql, SQL_VALUES(position->from));
@@ -127,7 +117,9 @@ static bool request_page(struct window *window)
         page.after_id = ahead->end_id;
         promised += ahead->limit - ahead->rows;
     }
-    page.limit = reader_room(window->reader, window->rows_wanted, promised, window->event_size);
+    page.limit = reader_room(window->reader,
+                             MIN(window->rows_wanted, (size_t)window->link.options->batch_size),
+                             promised, window->event_size);
     if (page.limit == 0)
         return false;
     if (!window->late_ids)
@@ -148,7 +140,7 @@ static bool request_page(struct window *window)
 static void proceed(struct window *window)
 {
     bool can_ask = link_is_idle(&window->link) || window->page_count;
-    if (!window->started || !can_ask || timer_is_set(&window->poll_timer))
+    if (!window->started || !can_ask || poller_is_waiting(&window->poller))
         return;
     if (!window->parts)
         request_poll(window);
@@ -159,8 +151,7 @@ static void proceed(struct window *window)
 static void end_window(struct window *window)
 {
     forget_plan(window);
-    window->idle =
-        !window->position.to && window->pause_us == window->link.options->poll_interval_us;
+    window->idle = !window->position.to && poller_is_idle(&window->poller);
     if (window->position.to) {
         position_close_window(&window->position);
         reader_mark(window->reader);
@@ -169,10 +160,9 @@ static void end_window(struct window *window)
         reader_end(window->reader);
         return;
     }
-    window->pause_us = window->had_events ? POLL_PAUSE_US : window->pause_us * 2;
-    window->pause_us = MIN(window->pause_us, window->link.options->poll_interval_us);
+    poller_note(&window->poller, window->had_events);
     if (window->fresh && !window->had_full_page)
-        timer_set(window->link.core, &window->poll_timer, window->pause_us);
+        poller_wait(&window->poller, false);
 }
 
 static void fail_on_columns(struct window *window)
@@ -215,8 +205,6 @@ static bool take_event(struct window *window, struct slice bytes)
     struct event *event = reader_add(window->reader, size);
     if (!event) {
         window->event_size = MAX(window->event_size, size);
-        if (!timer_is_set(&window->page_timer))
-            timer_set(window->link.core, &window->page_timer, PAGE_WAIT_MAX_US);
         return false;
     }
     outbox_row_to_event(&row, event_bytes(event), event);
@@ -245,7 +233,6 @@ static void end_page(struct window *window)
     struct page page = window->pages[0];
     struct position *position = &window->position;
     memmove(window->pages, window->pages + 1, --window->page_count * sizeof page);
-    timer_cancel(&window->page_timer);
     if (page.rows) {
         window->had_events = true;
         window->event_size = page.bytes / page.rows;
@@ -263,26 +250,8 @@ static void end_page(struct window *window)
     }
     window->had_full_page = true;
     window->dense = position->last_id - page.after_id <= 2 * (int64_t)page.rows;
-    window->rows_wanted = MIN(page.limit * 4, PAGE_ROWS_MAX);
+    window->rows_wanted = page.limit * 4;
     reader_mark(window->reader);
-}
-
-static void discard_queries(struct window *window)
-{
-    window->page_count = 0;
-    timer_cancel(&window->page_timer);
-    link_discard(&window->link);
-}
-
-/* A smaller page is asked for when there is room. */
-static void cut_page_short(struct timer *timer)
-{
-    struct window *window = container_of(timer, struct window, page_timer);
-    if (!window->link.paused)
-        return;
-    reader_mark(window->reader);
-    link_abort(&window->link);
-    discard_queries(window);
 }
 
 static void on_finished(struct link *link)
@@ -304,33 +273,34 @@ static void on_ready(struct link *link)
 static void on_disconnected(struct link *link)
 {
     struct window *window = window_of(link);
-    discard_queries(window);
+    window->page_count = 0;
+    reader_mark(window->reader);
 }
 
-static void on_poll_due(struct timer *timer)
+static void on_poll_due(struct poller *poller)
 {
-    proceed(container_of(timer, struct window, poll_timer));
+    proceed(container_of(poller, struct window, poller));
 }
 
 static const struct link_owner link_owner = {
+    .purpose = LINK_READS,
+    .holds_snapshots = true,
     .ready = on_ready,
     .row = on_row,
     .finished = on_finished,
     .disconnected = on_disconnected,
 };
 
-void *window_open(struct reader *reader)
+static void *window_open(struct reader *reader)
 {
     struct window *window = allocate(sizeof *window);
     window->reader = reader;
     window->rows_wanted = PAGE_ROWS_FIRST;
-    window->pause_us = POLL_PAUSE_US;
-    window->page_timer.fire = cut_page_short;
-    window->poll_timer.fire = on_poll_due;
+    poller_init(&window->poller, reader, on_poll_due);
     return window;
 }
 
-void window_start(void *source, const struct claim *claim)
+static void window_start(void *source, const struct claim *claim)
 {
     struct window *window = source;
     struct error error;
@@ -342,42 +312,50 @@ void window_start(void *source, const struct claim *claim)
     window->token = slice_copy(slice_of(claim->token));
     window->started = true;
     /* Only now, so that a standby holds just its store's connection. */
-    if (!window->link.core) {
+    if (!window->link.core)
         link_open(&window->link, &link_owner, window->reader);
-        /* The store has proved the settings, so a refused login here is an outage. */
-        window->link.reconnect.history.has_worked = true;
-    }
-    window_resume(window);
+    proceed(window);
 }
 
-void window_resume(void *source)
+static void window_resume(void *source)
 {
     struct window *window = source;
     link_resume(&window->link);
     proceed(window);
 }
 
-void window_halt(void *source)
+static void window_halt(void *source)
 {
     struct window *window = source;
     window->started = window->idle = false;
     forget_plan(window);
-    timer_cancel(&window->poll_timer);
-    discard_queries(window);
+    timer_cancel(&window->poller.timer);
+    window->page_count = 0;
+    link_discard(&window->link);
 }
 
-char *window_position(void *source)
+static char *window_position(void *source)
 {
     struct window *window = source;
     return window->started ? position_format(&window->position) : NULL;
 }
 
-void window_close(void *source)
+static void window_close(void *source)
 {
     struct window *window = source;
     window_halt(window);
     link_close(&window->link);
+    poller_close(&window->poller);
     position_free(&window->position);
     free(window->token);
     free(window);
 }
+
+const struct source_mode window_mode = {
+    .open = window_open,
+    .start = window_start,
+    .resume = window_resume,
+    .halt = window_halt,
+    .position = window_position,
+    .close = window_close,
+};

@@ -87,7 +87,8 @@ def test_json_has_the_documented_fields(baton, db, obstacle):
     db.insert(obstacle.topic)
     baton.drain(db, obstacle, code=3)
     head, follower = baton.parked(db, "list", "--json").ends().objects
-    known = {"pipeline": "default", "id": 1, "message_id": first.id, "topic": obstacle.topic}
+    known = {"pipeline": "default", "id": 1, "origin": None,
+        "message_id": first.id, "topic": obstacle.topic}
     known |= {"key": "k", "type": "T", "held": False}
     others = {"size", "created_at", "parked_at", "reason", "failures", "retry_at"}
     assert head.items() >= known.items() and head.keys() == known.keys() | others

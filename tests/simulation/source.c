@@ -72,7 +72,7 @@ static char *source_position(void *source)
     return text_format("%" PRId64, ((struct source *)source)->last_id);
 }
 
-static void source_settled(void *source, const struct event *event)
+static void source_settled(void *source, struct event *event)
 {
     struct world *world = ((struct actor *)source)->world;
     if (!world_arrivals(world, event->id) && !world->parked[event->id].present &&
@@ -80,7 +80,7 @@ static void source_settled(void *source, const struct event *event)
         world->violation = "an event settled that is neither stored nor parked";
 }
 
-const struct source_type made_up_source = {
+const struct source_mode made_up_source = {
     .open = source_open,
     .start = source_start,
     .resume = source_resume,

@@ -14,7 +14,7 @@ void relay_configure(struct relay *relay, struct world *world, int64_t shards)
     };
     relay->config = (struct pipeline_config){
         .name = "test",
-        .source = {.type = &made_up_source,
+        .source = {.mode = &made_up_source,
                    .store = &made_up_store,
                    .options = relay,
                    .label = "the outbox"},

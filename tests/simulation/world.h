@@ -62,7 +62,7 @@ struct actor {
     struct actor *next;
 };
 
-extern const struct source_type made_up_source;
+extern const struct source_mode made_up_source;
 extern const struct store_type made_up_store;
 extern const struct sink_type made_up_sink;
 

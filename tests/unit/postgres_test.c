@@ -7,7 +7,7 @@
 
 #define NULL_FIELD "\xff\xff\xff\xff"
 
-static const char row_bytes[] = "\0\x08"
+static const char row_bytes[] = "\0\x09"
                                 "\0\0\0\x08"
                                 "\0\0\0\x01\0\0\0\x02"
                                 "\0\0\0\x10"
@@ -16,7 +16,9 @@ static const char row_bytes[] = "\0\x08"
                                 "orders"
                                 "\0\0\0\0" NULL_FIELD "\0\0\0\x0b"
                                 "\x01{\"a\": \"b\"}" NULL_FIELD "\0\0\0\x02"
-                                "hi";
+                                "hi"
+                                "\0\0\0\x08"
+                                "\0\0\0\0\0\0\0\x07";
 
 TEST(a_row_becomes_an_event_that_owns_its_bytes)
 {
@@ -33,6 +35,7 @@ TEST(a_row_becomes_an_event_that_owns_its_bytes)
     assert_slice(event.key, "");
     assert_slice(event.type, NULL);
     assert_slice(event.payload, "hi");
+    assert_int_equal(event.time_us, POSTGRES_EPOCH_US + 7);
     assert_int_equal(event.header_count, 1);
     assert_slice(event.headers[0].value, "b");
     free(memory);

@@ -165,20 +165,12 @@ BEGIN
             SELECT pipeline.id, id, hash, created_at, message_id, size,
                 reason, topic, key, type, headers, payload, payload_bytes
             FROM new WHERE fits
-        ), scheduled AS (
-            -- A key's first event has no reason if those before it have just gone: then it is due.
-            INSERT INTO baton.parked_keys (pipeline_id, order_hash, fence, retry_at, failures)
-            SELECT DISTINCT ON (hash) pipeline.id, hash, claim.fence,
-                CASE WHEN reason IS NULL THEN '-infinity' ELSE clock_timestamp() + interval '1 s' END,
-                (reason IS NOT NULL)::integer
-            FROM new WHERE fits ORDER BY hash, n
-            ON CONFLICT DO NOTHING
         )
         SELECT coalesce(min(n) FILTER (WHERE NOT fits) - 1, cardinality(ids)),
-            pipeline.parked_count + count(*) FILTER (WHERE fits)
-        INTO taken, total FROM new;
-        UPDATE baton.pipelines p SET routes = new_routes
-        WHERE p.id = pipeline.id AND p.routes IS DISTINCT FROM new_routes;
+            pipeline.parked_count + count(*) FILTER (WHERE fits),
+            array_agg(hash ORDER BY n) FILTER (WHERE fits), array_agg(reason ORDER BY n) FILTER (WHERE fits)
+        INTO taken, total, hashes, reasons FROM new;
+        PERFORM baton.schedule(claim, hashes, reasons, new_routes);
     END $$;
 
     -- After a restore or a logical migration, the transaction ids in the outbox and in the positions
@@ -197,7 +189,7 @@ BEGIN
                 SELECT FROM baton.versions v WHERE v.subject = :'outbox' AND v.xmin <> v.made_by::xid
             ) AND NOT EXISTS (
                 SELECT FROM baton.positions s JOIN baton.pipelines p ON p.id = s.pipeline_id
-                WHERE p.outbox = :'outbox' AND s.xmin <> s.saved_by::xid
+                WHERE p.outbox = :'outbox' AND p.mode = 'window' AND s.xmin <> s.saved_by::xid
             ) THEN
                 RETURN false;
             END IF;
@@ -210,7 +202,7 @@ BEGIN
         -- low ids, and must move past the others, in order. They are the younger ones.
         highest_id := greatest((SELECT max(id) FROM :"outbox"), (
             SELECT max(e.id) FROM baton.parked e JOIN baton.pipelines p ON p.id = e.pipeline_id
-            WHERE p.outbox = :'outbox'));
+            WHERE p.outbox = :'outbox' AND p.mode = 'window'));
         drawn_id := coalesce(pg_sequence_last_value(:'outbox_id_seq'), 0);
         IF highest_id > drawn_id THEN
             PERFORM setval(:'outbox_id_seq', highest_id + drawn_id);
@@ -232,7 +224,7 @@ BEGIN
                 (s.position ->> 'to')::pg_snapshot AS to_snapshot,
                 (s.position ->> 'last_id')::bigint AS last_id
             FROM baton.positions s JOIN baton.pipelines p ON p.id = s.pipeline_id
-            WHERE p.outbox = :'outbox'
+            WHERE p.outbox = :'outbox' AND p.mode = 'window'
         ), judged AS MATERIALIZED (
             -- Events written since the move have ids and transaction ids that may look delivered.
             SELECT o.id, o.part, ARRAY(
@@ -275,11 +267,18 @@ BEGIN
                         ORDER BY o.txid DESC, o.id DESC LIMIT 1);
     BEGIN
         FOR slice IN
-            SELECT s.position, s.xmin = s.saved_by::xid AS genuine
-            FROM baton.positions s JOIN baton.pipelines p ON p.id = s.pipeline_id
+            SELECT p.mode, p.slot, s.position, s.xmin = s.saved_by::xid AS genuine
+            FROM baton.positions s RIGHT JOIN baton.pipelines p ON p.id = s.pipeline_id
             WHERE p.outbox = :'outbox'
         LOOP
             IF NOT slice.genuine OR slice.position -> 'version' IS DISTINCT FROM '1' THEN
+                RETURN false;
+            END IF;
+            -- Rows stay until the slot has passed them, so that a lost slot loses no event.
+            CONTINUE WHEN slice.mode = 'wal' AND NOT slice.position ? 'backlog' AND EXISTS (
+                SELECT FROM pg_replication_slots
+                WHERE slot_name = slice.slot AND age(catalog_xmin) < age(newest::xid));
+            IF slice.mode <> 'window' THEN
                 RETURN false;
             END IF;
             seen := slice.position ->> 'from';

@@ -30,6 +30,12 @@ BEGIN
         parked_bytes bigint NOT NULL DEFAULT 0,
         -- Identifies the routes by which the parked events' order hashes were computed.
         routes bigint,
+        mode text NOT NULL DEFAULT 'window',
+        -- Outside windows the relay numbers events itself, and goes on from here.
+        last_parked_id bigint NOT NULL DEFAULT 0,
+        slot text UNIQUE,
+        publication text,
+        sends_backlog boolean,
         UNIQUE (outbox, name)
     );
 
@@ -73,18 +79,21 @@ BEGIN
         order_hash bigint NOT NULL,
         created_at timestamptz NOT NULL,
         parked_at timestamptz NOT NULL DEFAULT now(),
-        message_id uuid NOT NULL,
+        message_id text NOT NULL,
         size integer NOT NULL,
         reason text, -- null for one that only waits behind an earlier event
         topic text NOT NULL,
         key text,
         type text,
-        headers jsonb,
+        headers json, -- which keeps their order
         payload text,
         payload_bytes bytea,
+        origin text, -- outside windows: the row's id, or the place in the WAL
+        faulty boolean NOT NULL DEFAULT false, -- it made no sense, and is not sent while this is set
         PRIMARY KEY (pipeline_id, id),
-        CONSTRAINT headers_are_an_object CHECK (jsonb_typeof(headers) IN ('object', 'null'))
+        CONSTRAINT headers_are_an_object CHECK (json_typeof(headers) IN ('object', 'null'))
     );
+    CREATE INDEX ON baton.parked (origin) WHERE origin IS NOT NULL;
     -- The conditions on this index and the next are always true. They keep a look-up by primary key
     -- from using them, as it would if it was planned while the table was empty.
     CREATE INDEX ON baton.parked (order_hash, pipeline_id, id) WHERE order_hash IS NOT NULL;
@@ -162,13 +171,43 @@ BEGIN
             set_config('max_parallel_workers_per_gather', '0', true);
     END $$;
 
+    CREATE FUNCTION baton.check_mode(
+        pipeline baton.pipelines, new_mode text, new_slot text, new_publication text) RETURNS void
+    LANGUAGE plpgsql AS $$
+    BEGIN
+        IF pipeline.mode <> new_mode AND NOT ARRAY[pipeline.mode, new_mode] <@ '{mark,delete}' THEN
+            RAISE 'pipeline % has mode %, not %', pipeline.name, pipeline.mode, new_mode
+                USING ERRCODE = 'BT002', HINT = 'check --mode, choose another --name, or `baton forget` it';
+        ELSIF pipeline.slot <> new_slot OR pipeline.publication <> new_publication THEN
+            RAISE 'pipeline % has slot % and publication %',
+                pipeline.name, pipeline.slot, pipeline.publication
+                USING ERRCODE = 'BT002', HINT = 'name those, or none';
+        END IF;
+    END $$;
+
+    -- A pipeline that marks or deletes rows takes them away from the others that read the table.
+    CREATE FUNCTION baton.check_rivals(outbox_name text, new_mode text) RETURNS void
+    LANGUAGE plpgsql AS $$
+    DECLARE
+        rival baton.pipelines;
+    BEGIN
+        SELECT * INTO rival FROM baton.pipelines p
+        WHERE p.outbox = outbox_name AND p.mode <> 'wal' AND NOT (p.mode, new_mode) = ('window', 'window');
+        IF FOUND THEN
+            RAISE 'pipeline % reads table % in mode %, and the two would take rows from each other',
+                rival.name, outbox_name, rival.mode USING ERRCODE = 'BT002',
+                HINT = 'use its name, give one pipeline several sinks, or `baton forget` it';
+        END IF;
+    END $$;
+
     -- Registers the pipeline if it is new, and takes its lease if that is free. Returns either a
     -- token and the saved position, or the lease's holder.
     CREATE FUNCTION baton.claim(
         outbox_name text, pipeline_name text, new_destination text, new_retention interval,
         first_position jsonb, claimant text, dead_owner text, lease interval,
+        new_mode text, new_slot text, new_publication text,
         OUT token uuid, OUT saved jsonb, OUT holder text, OUT old_destination text,
-        OUT parked bigint, OUT routes bigint)
+        OUT parked bigint, OUT routes bigint, OUT first_id bigint)
     LANGUAGE plpgsql AS $$
     DECLARE
         pipeline baton.pipelines;
@@ -177,19 +216,28 @@ BEGIN
         PERFORM set_config('synchronous_commit', 'local', true);
         SELECT * INTO pipeline FROM baton.pipelines p
         WHERE p.outbox = outbox_name AND p.name = pipeline_name;
-        IF NOT FOUND THEN
-            INSERT INTO baton.pipelines (outbox, name, destination, retention)
-            VALUES (outbox_name, pipeline_name, new_destination, new_retention)
-            ON CONFLICT DO NOTHING RETURNING * INTO pipeline;
-            IF NOT FOUND THEN
+        IF NOT FOUND AND new_mode <> 'wal' THEN
+            PERFORM pg_advisory_xact_lock(hashtext('baton pipelines'), hashtext(outbox_name));
+            IF EXISTS (SELECT FROM baton.pipelines WHERE outbox = outbox_name AND name = pipeline_name)
+            THEN
                 RETURN;
             END IF;
+            PERFORM baton.check_rivals(outbox_name, new_mode);
+            INSERT INTO baton.pipelines (outbox, name, destination, retention, mode)
+            VALUES (outbox_name, pipeline_name, new_destination, new_retention, new_mode)
+            RETURNING * INTO pipeline;
             INSERT INTO baton.positions (pipeline_id, position) VALUES (pipeline.id, first_position);
         END IF;
+        PERFORM baton.check_mode(pipeline, new_mode, new_slot, new_publication);
 
-        SELECT s.*, s.xmin = s.saved_by::xid AS genuine INTO STRICT slice FROM baton.positions s
+        SELECT s.*, s.xmin = s.saved_by::xid AS genuine INTO slice FROM baton.positions s
         WHERE s.pipeline_id = pipeline.id;
-        IF NOT slice.genuine THEN
+        IF NOT FOUND THEN
+            RAISE 'pipeline % has no replication slot', pipeline_name USING ERRCODE = 'BT002',
+                HINT = 'run `baton init` with the same --name, --layout, --table and --mode';
+        ELSIF NOT slice.genuine AND new_mode = 'wal' THEN
+            PERFORM baton.check_slot(pipeline, false);
+        ELSIF NOT slice.genuine AND new_mode = 'window' THEN
             RAISE 'the database was restored or migrated' USING HINT = 'baton adapts as it reconnects';
         END IF;
         UPDATE baton.positions s
@@ -204,9 +252,11 @@ BEGIN
             RETURN;
         END IF;
 
-        UPDATE baton.pipelines p SET destination = new_destination, retention = new_retention
-        WHERE p.id = pipeline.id RETURNING p.parked_count, p.routes INTO parked, routes;
-        old_destination := nullif(pipeline.destination, new_destination);
+        UPDATE baton.pipelines p
+        SET destination = new_destination, retention = new_retention, mode = new_mode
+        WHERE p.id = pipeline.id
+        RETURNING p.parked_count, p.routes, p.last_parked_id + 1 INTO parked, routes, first_id;
+        old_destination := nullif(nullif(pipeline.destination, ''), new_destination);
         DELETE FROM baton.claims c WHERE c.pipeline_id = pipeline.id;
         INSERT INTO baton.claims AS c (pipeline_id, hash_from, fence)
         VALUES (pipeline.id, slice.hash_from, slice.fence) RETURNING c.token INTO token;
@@ -228,6 +278,22 @@ BEGIN
         IF NOT FOUND THEN
             RAISE 'the claim is gone' USING ERRCODE = 'BT001';
         END IF;
+    END $$;
+
+    -- Takes the order hashes and reasons of events that have just been parked, in their order. A key's
+    -- first event has no reason if those before it have just gone: then it is due.
+    CREATE FUNCTION baton.schedule(
+        claim baton.claims, hashes bigint[], reasons text[], new_routes bigint) RETURNS void
+    LANGUAGE plpgsql AS $$
+    BEGIN
+        INSERT INTO baton.parked_keys (pipeline_id, order_hash, fence, retry_at, failures)
+        SELECT DISTINCT ON (hash) claim.pipeline_id, hash, claim.fence,
+            CASE WHEN reason IS NULL THEN '-infinity' ELSE clock_timestamp() + interval '1 s' END,
+            (reason IS NOT NULL)::integer
+        FROM unnest(hashes, reasons) WITH ORDINALITY e (hash, reason, n) ORDER BY hash, n
+        ON CONFLICT DO NOTHING;
+        UPDATE baton.pipelines p SET routes = new_routes
+        WHERE p.id = claim.pipeline_id AND p.routes IS DISTINCT FROM new_routes;
     END $$;
 
     -- The first keys that are due, of the claim's pipeline.
