@@ -87,9 +87,8 @@ def test_json_has_the_documented_fields(baton, db, obstacle):
     db.insert(obstacle.topic)
     baton.drain(db, obstacle, code=3)
     head, follower = baton.parked(db, "list", "--json").ends().objects
-    known = {"pipeline": "default", "id": 1, "origin": None,
-        "message_id": first.id, "topic": obstacle.topic}
-    known |= {"key": "k", "type": "T", "held": False}
+    known = {"pipeline": "default", "id": 1, "message_id": first.id, "topic": obstacle.topic}
+    known |= {"key": "k", "type": "T", "held": False, "origin": None}
     others = {"size", "created_at", "parked_at", "reason", "failures", "retry_at"}
     assert head.items() >= known.items() and head.keys() == known.keys() | others
     assert head["failures"] >= 1 and head["retry_at"] >= head["parked_at"] >= head["created_at"]
@@ -116,7 +115,7 @@ def test_odd_text_and_binary_payloads_stay_text(baton, db, topic):
     db.insert(odd, odd, type=odd, headers=json.dumps({odd: odd}), payload=odd)
     db.insert(odd, "other", payload_bytes=blob)
     baton.drain(db, topic, code=3)
-    for command, lines in (["list"], 3), (["show", 1], 16), (["show", 2], 16):
+    for command, lines in (["list"], 3), (["show", 1], 17), (["show", 2], 17):
         output = baton.parked(db, *command).ends().output_path.read_bytes().decode()
         assert output.count("\n") == lines
         assert output.replace("\n", "").isprintable()
