@@ -4,12 +4,14 @@
 #include "codecs/number.h"
 #include "engine/pipeline.h"
 #include "io/postgres/decoder.h"
-#include "io/postgres/link.h"
+#include "io/postgres/napper.h"
 #include "io/postgres/position.h"
 #include "io/postgres/row.h"
 
 /* Also while the reader has no room, or the server would give up on it. */
 #define STATUS_INTERVAL_US (500 * MILLISECOND)
+/* A transaction that arrives so long after its commit is part of a backlog. */
+#define BEHIND_US (100 * MILLISECOND)
 
 enum {
     MESSAGES_VERSION_MIN = 140000,
@@ -33,6 +35,7 @@ struct wal {
     struct reader *reader;
     struct link link;
     struct decoder decoder;
+    struct napper napper;
     bool started;
     char *token;
     int64_t next_event_id;
@@ -121,6 +124,7 @@ static void start_stream(struct wal *wal)
                     (link->options->messages || !link->options->has_table ||
                      PQserverVersion(link->connection) >= MESSAGES_VERSION_MIN);
     char lsn[LSN_BYTES_MAX];
+    napper_start(&wal->napper, link);
     wal->stage = STREAMING;
     wal->in_transaction = false;
     wal->room = 0;
@@ -259,6 +263,7 @@ static bool take_message(struct wal *wal, const struct wal_message *message)
     struct error error;
     switch (message->kind) {
     case WAL_KEEPALIVE:
+        wal->napper.behind &= wal->in_transaction;
         if (!wal->in_transaction)
             pass(wal, message->lsn);
         return true;
@@ -266,6 +271,7 @@ static bool take_message(struct wal *wal, const struct wal_message *message)
         wal->in_transaction = true;
         wal->committed_us = message->committed_us;
         wal->change_lsn = 0;
+        wal->napper.behind = message->sent_us - message->committed_us > BEHIND_US;
         pass(wal, message->lsn);
         return true;
     case WAL_COMMIT:
@@ -304,7 +310,7 @@ static bool on_row(struct link *link, struct slice row)
     if (!pgoutput_parse(row, &message))
         return fail_on_stream(wal, "the server sent a malformed message");
     if (wal->started)
-        return take_message(wal, &message);
+        return napper_admits(&wal->napper, row.size) && take_message(wal, &message);
     /* After a halt the stream is only read for the answer to the last status. */
     if (!wal->awaiting_reply)
         return false;
@@ -443,6 +449,7 @@ static void wal_close(void *source)
     struct wal *wal = source;
     timer_cancel(&wal->status_timer);
     core_withdraw(reader_core(wal->reader), &wal->mark_task);
+    napper_stop(&wal->napper);
     link_close(&wal->link);
     decoder_close(&wal->decoder);
     free(wal->token);
