@@ -18,7 +18,7 @@ struct codec_settings {
 
     const struct compressor *compressor; /* null for none */
     const struct envelope *envelope;
-    const struct raytree_options *records; /* null unless payloads are RayTree's records */
+    struct raytree_options *records; /* null unless payloads are RayTree's records */
     struct slice content_type;
     struct slice content_encoding;
     void *envelope_options[]; /* of every envelope */
@@ -228,6 +228,8 @@ bool codec_configure(struct codec_config *config, const struct setting *settings
     /* A record is baton's own, and means nothing to a consumer. */
     if (records && codec->serializer == SERIALIZER_RAW)
         codec->serializer = SERIALIZER_JSON;
+    if (records)
+        codec->records->map = setting_find(settings, "raytree");
     if (records && !raytree_options_check(codec->records, codec->serializer, error))
         return false;
     codec->compressor = choose_compressor(codec);

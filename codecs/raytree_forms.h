@@ -24,6 +24,7 @@ struct raytree_options {
     struct setting *unmapped;
     struct setting *field_numbers;
     struct setting *types;
+    const struct setting *map; /* that holds them, for errors of no single one; may be null */
 };
 
 extern const struct option_spec raytree_option_table[];

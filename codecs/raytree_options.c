@@ -94,5 +94,5 @@ bool raytree_options_check(const struct raytree_options *options, enum serialize
                             "RayTree.Core.Models.EntityChange`1[[...]], ... from a message");
     if (!valid)
         error->misuse = true;
-    return valid;
+    return valid || (options->map && setting_blame(options->map, error));
 }
