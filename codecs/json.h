@@ -33,7 +33,8 @@ size_t json_string_room(struct slice text);
 size_t json_value_size(struct slice text);
 
 /* These read an object as PostgreSQL prints jsonb, which escapes only what JSON requires.
- * A JSON null counts as an empty object. */
+ * A JSON null counts as an empty object. Unlike json_reader.h they take whatever a jsonb column can
+ * hold: any depth, and in a SQL_ASCII database any bytes. */
 
 /* Returns -1 if the text is no such object. */
 ptrdiff_t json_count_members(struct slice object);
