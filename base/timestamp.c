@@ -77,13 +77,25 @@ static inline bool take_clock(struct slice *rest, int64_t *clock_us)
     return true;
 }
 
+/* In another time zone, the first and last hours of the range fall in 1 BC and in 10000. */
+static bool take_year(struct slice *rest, int *year)
+{
+    bool before_christ = rest->size > 3 && memcmp(rest->data + rest->size - 3, " BC", 3) == 0;
+    rest->size -= before_christ ? 3 : 0;
+    size_t digits = rest->size > 4 && rest->data[4] != '-' ? 5 : 4;
+    if (!take_number(rest, digits, before_christ ? 1 : 10000, year) || *year == 0)
+        return false;
+    *year -= before_christ;
+    return true;
+}
+
 bool timestamp_parse(struct slice text, int64_t *time_us)
 {
     struct date date;
     int64_t clock_us, offset_us = 0;
-    if (!text.data || !take_number(&text, 4, 9999, &date.year) || !take_byte(&text, '-') ||
+    if (!text.data || !take_year(&text, &date.year) || !take_byte(&text, '-') ||
         !take_number(&text, 2, 12, &date.month) || !take_byte(&text, '-') ||
-        !take_number(&text, 2, 31, &date.day) || !date.year || !date.month || !date.day ||
+        !take_number(&text, 2, 31, &date.day) || !date.month || !date.day ||
         !(take_byte(&text, ' ') || take_byte(&text, 'T')) || !take_clock(&text, &clock_us))
         return false;
     int64_t days = days_of(date);

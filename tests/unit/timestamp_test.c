@@ -39,6 +39,8 @@ TEST(only_real_dates_of_the_years_1_to_9999_are_taken)
 {
     assert_rewritten("0001-01-01 00:00:00", 0, "0001-01-01T00:00:00Z");
     assert_rewritten("9999-12-31 23:59:59.999999", 6, "9999-12-31T23:59:59.999999Z");
+    assert_rewritten("10000-01-01 05:29:59+05:30", 0, "9999-12-31T23:59:59Z");
+    assert_rewritten("0001-12-31 19:03:58-04:56:02 BC", 0, "0001-01-01T00:00:00Z");
     assert_rewritten("2000-02-29 00:00:00", 0, "2000-02-29T00:00:00Z");
     const char *texts[] = {NULL,
                            "",
