@@ -1,16 +1,21 @@
-"""Bodies, as independent decoders read them."""
+"""Bodies, as independent decoders read them and as RayTree's own serializers write them."""
 
+import gzip
 import json
 import random
 import runpy
 import subprocess
 from decimal import Decimal
 
+import brotli
 import msgpack
 import pytest
 
+from support.layouts import Outbox
 from support.parking import reasons
 from support.services import ROOT
+
+VECTORS = json.loads((ROOT / "tests/data/raytree-vectors.json").read_text())
 
 ORDINARY = '{"id": 42, "price": 19.90, "whole": 2.0, "tags": ["é", "\\ud83d\\ude00"], "note": null}'
 PRECISE = """[9223372036854775807, -9223372036854775808, 18446744073709551615, 18446744073709551616,
@@ -119,3 +124,114 @@ def test_a_payload_that_is_not_json_is_parked_with_the_cause(baton, db, file, se
     (message,) = file.read()
     assert message.id == good.id
     assert (message.payload == good.payload) == (serializer == "json")
+
+
+def old_type_name(entity):
+    assembly = "Version=1.0.0.0, Culture=neutral, PublicKeyToken=null"
+    return (
+        f"RayTree.Core.Models.EntityChange`1[[Shop.{entity}, Shop, {assembly}]], "
+        f"RayTree.Core, {assembly}"
+    )
+
+
+# By the name of the body in the vectors: the serializer, the compressor and the overrides.
+RAYTREE_FORMS = {
+    "json": ("json", "none", {}),
+    "msgpack": ("msgpack", "none", {}),
+    "msgpack_old": ("msgpack", "none", {"generation": "old"}),
+    "protobuf": ("protobuf", "none", {}),
+    "protobuf_ordinal": ("protobuf", "none", {"sort": "ordinal"}),
+    "json_gzip": ("json", "gzip", {}),
+    "json_brotli": ("json", "brotli", {}),
+    "json_lz4_new": ("json", "lz4", {}),
+    "json_lz4_old": ("json", "lz4", {"generation": "old"}),
+}
+# These two have many encodings of the same bytes.
+DECOMPRESS = {"json_gzip": gzip.decompress, "json_brotli": brotli.decompress}
+
+
+def change_output_formats(db):
+    """None of these may reach the bodies."""
+    for setting in ("timezone = 'Asia/Kolkata'", "datestyle = German", "extra_float_digits = -3"):
+        db.sql(f"ALTER DATABASE {db.name} SET {setting}")
+
+
+def raytree_outbox(baton, db, table, name):
+    # The tests' role has the name of baton's schema, which would otherwise come first.
+    db.sql("SET search_path = public")
+    db.sql(VECTORS["tables"][table].replace(table, name))
+    return Outbox(baton, db, "raytree", name)
+
+
+def test_raytree_rows_become_the_bytes_of_its_own_serializers(baton, db, make_topic):
+    change_output_formats(db)
+    topic = make_topic(raw=True).create()
+    pipelines, expected = [], []
+    for form, (serializer, compressor, overrides) in RAYTREE_FORMS.items():
+        for table in VECTORS["tables"]:
+            cases = [
+                case
+                for case in VECTORS["cases"]
+                # A published row is not sent.
+                if case["table"] == table
+                and form in case["bodies"]
+                and case["row"]["published"] == "f"
+            ]
+            if not cases:
+                continue
+            outbox = raytree_outbox(baton, db, table, f"{table}_{form}")
+            for case in cases:
+                outbox.insert(**case["row"])
+                expected.append((form, bytes.fromhex(case["bodies"][form])))
+            type_name = old_type_name(table.removesuffix("_outbox").title())
+            pipelines.append(
+                outbox.pipeline(
+                    {"url": f"{topic.url}/{topic.topic}", "key": form},
+                    name=outbox.table,
+                    serializer=serializer,
+                    compressor=compressor,
+                    raytree=overrides | {"type_name": type_name},
+                )
+            )
+    baton.run_file({"pipelines": pipelines}, "--drain").ends()
+
+    def comparable(bodies):
+        return sorted((form, DECOMPRESS.get(form, bytes)(body)) for form, body in bodies)
+
+    assert len(expected) == 44
+    assert comparable((r.key().decode(), r.value()) for r in topic.read()) == comparable(expected)
+
+
+def test_a_raytree_row_is_parked_by_column_and_outlives_a_change_of_table(baton, db, make_topic):
+    topic = make_topic(raw=True).create()
+    sink = f"{topic.url}/{topic.topic}"
+    outbox = raytree_outbox(baton, db, "product_outbox", "products")
+    db.sql("ALTER TABLE products ADD state_score double precision")
+    row = VECTORS["cases"][0]["row"]
+    outbox.insert(**row, state_score="NaN")
+    outbox.drain(sink, code=3)
+    assert "column state_score holds NaN" in reasons(db)[row["correlation_id"]]
+
+    db.sql("ALTER TABLE products DROP state_name")
+    outbox.drain_to(sink, serializer="msgpack", raytree={"properties": {"state_price": "Cost"}})
+    (record,) = topic.read()
+    state = msgpack.unpackb(record.value())["State"]
+    assert repr(state) == "{'Id': 7, 'Name': 'Widget', 'Cost': '19.99', 'Score': nan}"
+
+
+def test_raytree_rows_from_the_wal_give_the_same_bytes(baton, db, make_topic):
+    topic = make_topic(raw=True).create()
+    change_output_formats(db)
+    outbox = raytree_outbox(baton, db, "order_outbox", "orders")
+    flags = ["--mode", "wal", "--slot", db.name]
+    baton.init(db, *outbox.flags, *flags)
+    cases = [case for case in VECTORS["cases"] if case["table"] == "order_outbox"]
+    for case in cases:
+        outbox.insert(**case["row"])
+    overrides = {"generation": "old", "type_name": old_type_name("Order")}
+    sink = f"{topic.url}/{topic.topic}"
+    outbox.drain_to(sink, mode="wal", slot=db.name, serializer="msgpack", raytree=overrides)
+    bodies = [record.value().hex() for record in topic.read()]
+    assert len(bodies) == len(cases)
+    # Only this form depends on which columns may be null.
+    assert cases[0]["bodies"]["msgpack_old"] in bodies
