@@ -44,6 +44,45 @@ static bool take_turn(struct gate *gate, struct event *event)
     return false;
 }
 
+static size_t group_of(const struct event *event)
+{
+    return event->key_hash % GATE_GROUPS;
+}
+
+/* Returns false, and keeps the event, if its group must empty first. */
+static bool admit(struct gate *gate, struct event *event)
+{
+    if (gate->exclusive || !event->routed_key.data)
+        return true;
+    size_t group = group_of(event);
+    struct event *barred = gate->barred.count ? map_get(&gate->barred, group) : NULL;
+    if (barred) {
+        chain_push(&barred->followers, event);
+        return false;
+    }
+    if (event->outcome == OUTCOME_REJECTED && gate->passed[group]) {
+        map_put(&gate->barred, group, event);
+        return false;
+    }
+    gate->passed[group]++;
+    return true;
+}
+
+static void dismiss(struct gate *gate, const struct event *event)
+{
+    size_t group = group_of(event);
+    if (--gate->passed[group] || gate->barred.count == 0)
+        return;
+    struct event *barred = map_get(&gate->barred, group);
+    if (!barred)
+        return;
+    map_remove(&gate->barred, group);
+    struct chain waiting = chain_take(&barred->followers);
+    chain_push_front(&waiting, barred);
+    chain_append(&waiting, gate->fresh);
+    gate->fresh = waiting;
+}
+
 void gate_enter(struct gate *gate, struct chain events)
 {
     chain_append(&gate->fresh, events);
@@ -63,7 +102,7 @@ struct event *gate_pass(struct gate *gate)
     for (struct event *event; (event = chain_pop(&gate->fresh));) {
         event_prefetch(gate->fresh.first);
         event->sequence = gate->entered++;
-        if (take_turn(gate, event))
+        if (admit(gate, event) && take_turn(gate, event))
             return event;
     }
     return NULL;
@@ -90,7 +129,11 @@ bool gate_block(struct gate *gate, struct event *event)
 
 void gate_leave(struct gate *gate, struct event *event)
 {
-    if (gate->current.count == 0 || !event->routed_key.data)
+    if (!event->routed_key.data)
+        return;
+    if (!gate->exclusive)
+        dismiss(gate, event);
+    if (gate->current.count == 0)
         return;
     uint64_t lane = lane_of(gate, event);
     if (!gate->exclusive && map_get(&gate->current, lane) != event)
@@ -110,4 +153,5 @@ void gate_leave(struct gate *gate, struct event *event)
 void gate_free(struct gate *gate)
 {
     map_free(&gate->current);
+    map_free(&gate->barred);
 }

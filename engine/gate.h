@@ -6,12 +6,19 @@
  * next. Behind an open gate, the sink must give back all later events of a key along with one that
  * it could not store. Events without a key never wait for each other.
  *
- * Keys are told apart by their 64-bit hash: a collision can only make one key wait for another.
+ * An event that enters rejected passes only once the earlier ones of its key have left, since it
+ * would otherwise be parked ahead of them.
+ *
+ * Keys are told apart by their hash: a collision can only make one key wait for another.
  * Owned by the writer's core. A zeroed gate is open and empty. */
 #pragma once
 
 #include "base/map.h"
 #include "engine/event.h"
+
+enum {
+    GATE_GROUPS = 4096,
+};
 
 struct gate {
     bool exclusive;
@@ -20,6 +27,10 @@ struct gate {
     struct chain again; /* older than all fresh events */
     bool again_unsorted;
     struct map current; /* the events that others of their key wait for, as their followers */
+
+    /* For an open gate, by groups of keys. */
+    struct map barred;            /* rejected events, with later ones as their followers */
+    uint32_t passed[GATE_GROUPS]; /* and not left yet */
 };
 
 void gate_enter(struct gate *gate, struct chain events);

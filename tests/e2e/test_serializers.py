@@ -235,3 +235,10 @@ def test_raytree_rows_from_the_wal_give_the_same_bytes(baton, db, make_topic):
     assert len(bodies) == len(cases)
     # Only this form depends on which columns may be null.
     assert cases[0]["bodies"]["msgpack_old"] in bodies
+
+
+def test_a_bad_payload_does_not_park_the_earlier_events_of_its_key(baton, db, topic):
+    events = [db.insert(topic.topic, payload=payload) for payload in [*"12345", "{", "7"]]
+    baton.drain(db, topic, "--serializer", "json", code=3)
+    assert [message.id for message in topic.read()] == [event.id for event in events[:5]]
+    assert db.sql("SELECT payload FROM baton.parked ORDER BY id") == [("{",), ("7",)]

@@ -16,6 +16,13 @@ static bool submit_next(struct source *source)
     if (!event)
         return false;
     world_fill(event, source->last_id + 1);
+    /* As a codec would reject it, before any sink sees it. */
+    struct world *world = source->actor.world;
+    if (event->id % 2 && core_now_us(source->actor.core) < world->bad_until_us[event->id]) {
+        atomic_store_explicit(&world->key_was_rejected[event->id % KEY_STRIDE], true,
+                              memory_order_relaxed);
+        event_reject(event, &event->batch->arenas[0], "it is malformed");
+    }
     reader_submit(source->reader, event);
     source->last_id++;
     return true;

@@ -68,6 +68,21 @@ TEST(an_open_gate_keeps_a_key_behind_an_event_that_blocks_it)
     gate_free(&gate);
 }
 
-RUN_TESTS(cmocka_unit_test(an_exclusive_gate_passes_one_event_of_a_key_at_a_time),
+TEST(a_rejected_event_waits_for_the_earlier_ones_of_its_key)
+{
+    struct gate gate = {0};
+    enter(&gate, "aaabab");
+    events[2].outcome = OUTCOME_REJECTED;
+    assert_passes(&gate, "0135");
+    gate_leave(&gate, &events[0]);
+    gate_put_back(&gate, &events[1]);
+    assert_passes(&gate, "1");
+    gate_leave(&gate, &events[1]);
+    assert_passes(&gate, "24");
+    gate_free(&gate);
+}
+
+RUN_TESTS(cmocka_unit_test(a_rejected_event_waits_for_the_earlier_ones_of_its_key),
+          cmocka_unit_test(an_exclusive_gate_passes_one_event_of_a_key_at_a_time),
           cmocka_unit_test(an_open_gate_restores_the_order_of_what_comes_back),
           cmocka_unit_test(an_open_gate_keeps_a_key_behind_an_event_that_blocks_it))
