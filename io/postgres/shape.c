@@ -91,15 +91,25 @@ static char *name_of(const PGresult *attributes, int column)
                : text_format("o.%s", PQgetvalue(attributes, column, ATTRIBUTE_QUOTED));
 }
 
+/* A cast would strip char(n) and extend inet, unlike the WAL, and give one entity two keys. */
+static const char *text_sql(const PGresult *attributes, int column)
+{
+    enum {
+        INET_OID = 869,
+        CHAR_OID = 1042
+    };
+    uint32_t type = oid_at(attributes, column, ATTRIBUTE_BASE_OID);
+    return type == INET_OID || type == CHAR_OID
+               ? "$!1CASE WHEN o.$!2 IS NOT NULL THEN concat(o.$!2) END"
+               : "$!1o.$!2::text";
+}
+
 static void name_columns(struct shape *shape, const PGresult *attributes, int id, int order)
 {
     struct buffer select = {0};
     for (int i = 0; i < PQntuples(attributes); i++)
-        if (binding_reads(shape->binding, i))
-            buffer_format(&select, "%so.%s::text", i ? ", " : "",
-                          PQgetvalue(attributes, i, ATTRIBUTE_QUOTED));
-        else
-            buffer_format(&select, "%sNULL", i ? ", " : "");
+        sql_append(&select, binding_reads(shape->binding, i) ? text_sql(attributes, i) : "$!1NULL",
+                   NULL, SQL_VALUES(i ? ", " : "", PQgetvalue(attributes, i, ATTRIBUTE_QUOTED)));
     shape->select = buffer_take_text(&select);
     enum value_type type = shape->columns[id].type;
     shape->id_is_integer = type == TYPE_SMALLINT || type == TYPE_INTEGER || type == TYPE_BIGINT;
