@@ -54,13 +54,18 @@ static bool bind_names(struct binding *binding, const struct column *columns, si
     for (size_t i = 0; i < mapping->name_count; i++) {
         const struct mapped_name *name = &mapping->names[i];
         int column = column_find(columns, count, slice_of(name->text));
+        struct slot *slot = &binding->slots[i];
+        if (column == NO_COLUMN && !name->optional && !slot->is_value)
+            return fail(error, "it has no column %s, which `columns` names for %s; check --layout",
+                        name->text, name->setting->name);
         if (column == NO_COLUMN && !name->optional)
             return fail(error,
                         "it has no column %s, which `columns` names for %s; check --layout, or "
                         "write a constant as \"'%s'\"",
                         name->text, name->setting->name, name->text);
         bool plain = column == NO_COLUMN || columns[column].array;
-        binding->slots[i] = (struct slot){column, plain ? TYPE_TEXT : columns[column].type, false};
+        slot->column = column;
+        slot->type = plain ? TYPE_TEXT : columns[column].type;
     }
     return true;
 }
@@ -86,6 +91,10 @@ struct binding *binding_make(const struct mapping *mapping, const struct column 
     struct binding *binding = allocate_aligned(sizeof *binding);
     binding->mapping = mapping;
     binding->table_hash = XXH3_64bits(table, strlen(table));
+    for (int i = 0; i < MAPPED_COUNT; i++)
+        note_value(binding, &mapping->fields[i]);
+    for (size_t i = 0; i < mapping->header_count; i++)
+        note_value(binding, &mapping->headers[i].value);
     bool ok = bind_names(binding, columns, count, error) &&
               check_time(binding, ROLE_TIME, columns, error) &&
               check_time(binding, ROLE_DELIVERED_AT, columns, error);
@@ -97,10 +106,6 @@ struct binding *binding_make(const struct mapping *mapping, const struct column 
         binding_free(binding);
         return NULL;
     }
-    for (int i = 0; i < MAPPED_COUNT; i++)
-        note_value(binding, &mapping->fields[i]);
-    for (size_t i = 0; i < mapping->header_count; i++)
-        note_value(binding, &mapping->headers[i].value);
     return binding;
 }
 

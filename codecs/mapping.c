@@ -133,6 +133,9 @@ static bool parse(struct mapping *mapping, const struct setting *columns, struct
             return false;
     for (int i = 0; i < FRAGMENT_COUNT; i++)
         mapping->fragments[i] = given(settings.fragments[i]);
+    for (int i = ROLE_ID; i <= ROLE_ORDER; i++)
+        if (mapping->roles[i] != NO_COLUMN && mapping->names[mapping->roles[i]].optional)
+            return setting_fail(settings.roles[i], error, "this column cannot be optional");
     if (!given(settings.fields[MAPPED_TOPIC]))
         return setting_fail(columns, error,
                             "topic is missing; name a column, or a constant such as \"'orders'\"");

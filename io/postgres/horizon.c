@@ -15,7 +15,7 @@ static const char probe_sql[] = SESSION_ISOLATION "SELECT baton.begin_page(NULL)
     "SELECT (SELECT max($!1) FROM :\"outbox\" o WHERE $!1 > $2::bigint)::bigint,"
     "  array_agg(virtualtransaction)::text,"
     "  count(*) FILTER (WHERE pid IS NULL OR virtualtransaction = ANY ($3::text[])) "
-    "FROM pg_locks WHERE relation = $4 AND mode = 'RowExclusiveLock'"
+    "FROM pg_locks WHERE relation IN ($4, :'outbox'::regclass) AND mode = 'RowExclusiveLock'"
     "  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())");
 
 static void forget_next(struct horizon *horizon)
@@ -27,7 +27,7 @@ static void forget_next(struct horizon *horizon)
 void horizon_reset(struct horizon *horizon)
 {
     forget_next(horizon);
-    horizon->id = NO_ID;
+    horizon->id = horizon->seen = NO_ID;
 }
 
 void horizon_request(struct horizon *horizon, struct link *link, bool afresh)
@@ -47,11 +47,10 @@ void horizon_take(struct horizon *horizon, struct slice row)
         horizon->id = horizon->next_id;
         forget_next(horizon);
     }
-    if (!fields[PROBE_TOP].data)
-        return;
-    int64_t top = row_integer(fields[PROBE_TOP]);
-    if (horizon->afresh && top < horizon->id)
+    int64_t top = fields[PROBE_TOP].data ? row_integer(fields[PROBE_TOP]) : NO_ID;
+    if (horizon->afresh && top != NO_ID && top < horizon->id)
         horizon_reset(horizon);
+    top = MAX(top, horizon->seen);
     if (!fields[PROBE_WRITERS].data) {
         horizon->id = MAX(horizon->id, top);
     } else if (!horizon->writers && top > horizon->id) {

@@ -18,8 +18,9 @@ PGresult *indexes_find_missing(PGconn *connection, const struct source_config *c
     PGresult *result = session_query(
         connection, config,
         "SELECT statement FROM (VALUES ($1, $2), "
-        "  ('{' || $3 || '}', coalesce($4, 'NOT (' || $2 || ')'))) wanted (keys, condition), "
-        "  baton.missing_index(:'outbox', keys, condition) statement WHERE statement IS NOT NULL",
+        "  ('{' || $3 || '}', coalesce($4, 'NOT (' || $2 || chr(10) || ')'))) wanted (keys, "
+        "condition), "
+        "  baton.missing_index(:'outbox', keys, condition) statement",
         SQL_VALUES(keys, setting_value(fragments[FRAGMENT_PENDING]),
                    options->clean ? mapping_name(options->mapping, ROLE_DELIVERED_AT) : NULL,
                    setting_value(fragments[FRAGMENT_DELIVERED])),

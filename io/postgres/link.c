@@ -183,8 +183,9 @@ void link_query_ended(struct link *link)
         return;
     }
     if (wanted) {
-        log_warning(link->reconnect.log, "lost the lease: another relay took over, or the "
-                                         "database restarted or failed over");
+        log_warning(link->reconnect.log,
+                    "lost the lease: another relay took over, the database "
+                    "restarted or failed over, or the table's ids started over");
         link_discard(link);
         reader_rewind(link->reader);
     }

@@ -74,7 +74,21 @@ void *login_to_store(const void *config, struct history history, struct error *e
 void *login_to_listen(const void *config, struct history history, struct error *error)
 {
     (void)history;
-    return begin(session_connect_directly(config, false, error), config, error);
+    const char *channel = postgres_options_of(config)->notify->value;
+    struct login *login = begin(session_connect_directly(config, false, error), config, error);
+    if (!login)
+        return NULL;
+    PGresult *triggers = session_query(login->connection, config,
+                                       "SELECT FROM pg_trigger WHERE tgrelid = :'outbox'::regclass "
+                                       "AND tgname = 'baton_notify_' || $1",
+                                       SQL_VALUES(channel), error);
+    bool ok = triggers;
+    if (ok && PQntuples(triggers) == 0)
+        login->advice = text_format("no trigger notifies channel %s, so events may wait for "
+                                    "fallback_interval; repeat `baton init` with --notify %s",
+                                    channel, channel);
+    PQclear(triggers);
+    return keep_if(ok, login);
 }
 
 void *login_to_stream(const void *config, struct history history, struct error *error)

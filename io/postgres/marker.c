@@ -9,7 +9,7 @@ enum {
     RUN_ROWS_MIN = 4,
 };
 
-#define BEGIN_MARKS SESSION_ISOLATION "SELECT baton.begin_marks($1);"
+#define BEGIN_MARKS SHAPE_LOCK "SELECT baton.begin_marks($1, :'outbox');"
 #define BY_IDS "$!2 WHERE $!3 = ANY ($4::$!5[]) AND $!6"
 
 static const char by_ids_sql[] = BEGIN_MARKS BY_IDS;

@@ -148,7 +148,7 @@ static bool request_horizon(struct pending *pending)
 {
     int64_t now = now_us(pending);
     bool sweep = now >= pending->sweep_due_us && !pending->sweep_next;
-    bool behind = pending->highest > pending->horizon.id && now >= pending->probe_due_us;
+    bool behind = pending->horizon.seen > pending->horizon.id && now >= pending->probe_due_us;
     if (!pending->link.shape->sequence || !(sweep || behind))
         return false;
     pending->sweep_next |= sweep;
@@ -209,6 +209,7 @@ static bool take_row(struct pending *pending, struct slice row)
     if (shape->sequence) {
         page->last_id = row_text_integer(event->origin->name);
         pending->highest = MAX(pending->highest, page->last_id);
+        pending->horizon.seen = MAX(pending->horizon.seen, page->last_id);
     }
     reader_submit(pending->reader, event);
     page->rows++;

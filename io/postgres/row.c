@@ -5,6 +5,7 @@
 #include "base/bytes.h"
 #include "base/timestamp.h"
 #include "codecs/json.h"
+#include "codecs/json_reader.h"
 
 enum {
     JSONB_VERSION = 1, /* the byte before the JSON text */
@@ -52,6 +53,7 @@ static bool split(struct outbox_row *row, struct slice bytes, bool parked)
 {
     row->bytes = bytes;
     row->parked = parked;
+    row->any_json = false;
     return row_split(bytes, row->fields, parked ? PARKED_COLUMN_COUNT : COLUMN_COUNT) &&
            row->fields[COLUMN_ID].size == sizeof(int64_t) && row->fields[COLUMN_TOPIC].data;
 }
@@ -76,9 +78,16 @@ bool outbox_row_parse(struct outbox_row *row, struct slice bytes)
     return count_headers(row);
 }
 
+/* An operator may have rewritten the headers, in any spelling. What the strict reader refuses, for
+ * its depth or its encoding, is still as it came from the source. */
 bool parked_row_parse(struct outbox_row *row, struct slice bytes)
 {
-    return split(row, bytes, true) && count_headers(row);
+    if (!split(row, bytes, true))
+        return false;
+    struct slice headers = row->fields[COLUMN_HEADERS];
+    struct error error;
+    row->any_json = headers.data && json_count_object(headers, &row->header_count, &error);
+    return row->any_json || count_headers(row);
 }
 
 size_t outbox_row_size(const struct outbox_row *row)
@@ -121,6 +130,7 @@ void outbox_row_to_event(const struct outbox_row *row, void *memory, struct even
     event->header_count = row->header_count;
     if (row->header_count) {
         struct slice object = moved(row, COLUMN_HEADERS, copy);
-        json_split_members((char *)object.data, object.size, headers);
+        (row->any_json ? json_read_object : json_split_members)((char *)object.data, object.size,
+                                                                headers);
     }
 }

@@ -42,6 +42,7 @@ struct outbox_row {
     struct slice fields[PARKED_COLUMN_COUNT];
     size_t header_count;
     bool parked;
+    bool any_json; /* its headers need not be spelled as jsonb */
 };
 
 /* A row of OUTBOX_COLUMNS. */

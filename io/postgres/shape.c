@@ -14,19 +14,22 @@ enum attribute {
     ATTRIBUTE_CACHE,
     ATTRIBUTE_TABLE_OID,
     ATTRIBUTE_SIGNATURE,
+    ATTRIBUTE_PARTITIONED,
 };
 
 #define INDEX_SQL                                                                                  \
     "SELECT FROM pg_index WHERE indrelid = attrelid AND indkey[0] = attnum AND indisvalid "        \
     "AND indpred IS NULL"
 
-/* The WAL lacks generated columns, so there they do not count. */
+/* The WAL lacks generated columns, so there they do not count. A type comes without its length,
+ * since a cast to one that is out of date would cut ids short. */
 static const char attributes_sql[] =
     "LOCK TABLE ONLY :\"outbox\" IN ACCESS SHARE MODE;"
     "SELECT attname, quote_ident(attname), atttypid, coalesce(nullif(typbasetype, 0), atttypid),"
-    "  format_type(atttypid, atttypmod), typcategory = 'A', attnotnull, EXISTS (" INDEX_SQL "),"
+    "  format_type(atttypid, -1), typcategory = 'A', attnotnull, EXISTS (" INDEX_SQL "),"
     "  EXISTS (" INDEX_SQL " AND indisunique AND indnkeyatts = 1), seqrelid, seqcache,"
-    "  attrelid, baton.signature(attrelid) "
+    "  attrelid, baton.signature(attrelid), attrelid IN (SELECT partrelid FROM "
+    "pg_partitioned_table) "
     "FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_sequence"
     "  ON seqincrement > 0 AND NOT seqcycle AND seqrelid = CASE WHEN attnum > 0 AND NOT "
     "attisdropped"
@@ -126,13 +129,15 @@ static void name_columns(struct shape *shape, const PGresult *attributes, int id
     shape->signature = text_copy(PQgetvalue(attributes, 0, ATTRIBUTE_SIGNATURE));
 }
 
-/* Rows are marked by id, so one that shared its id with another would be lost. */
+/* Rows are marked by id, so one that shared its id with another would be lost. The unique
+ * indexes of a partitioned table must include its partition key, so there a uuid is trusted. */
 static bool check_keys(const struct shape *shape, const PGresult *attributes, int id, int order,
                        struct error *error)
 {
     const char *name = shape->columns[id].name;
-    bool generated =
-        shape->columns[id].type == TYPE_UUID || !PQgetisnull(attributes, id, ATTRIBUTE_SEQUENCE);
+    bool generated = (shape->columns[id].type == TYPE_UUID &&
+                      session_is_true(attributes, id, ATTRIBUTE_PARTITIONED)) ||
+                     !PQgetisnull(attributes, id, ATTRIBUTE_SEQUENCE);
     if (shape->columns[id].nullable ||
         !session_is_true(attributes, id, generated ? ATTRIBUTE_INDEXED : ATTRIBUTE_UNIQUE))
         return fail(error, "its id column %s must be NOT NULL, with a unique index", name);
@@ -175,13 +180,12 @@ static char *make_mark(const struct postgres_options *options, const char *assig
     struct buffer sql = {0};
     sql_append(&sql,
                options->mode == MODE_DELETE ? "DELETE FROM :\"outbox\" o"
-                                            : "UPDATE :\"outbox\" o SET $!1\n",
+                                            : "UPDATE :\"outbox\" o SET $!1",
                &options->table, SQL_VALUES(assignments));
     return buffer_take_text(&sql);
 }
 
-/* Each is tried now, so that a mistake or a missing privilege shows before anything is sent. The
- * line breaks end any comment that a fragment ends with. */
+/* Each is tried now, so that a mistake or a missing privilege shows before anything is sent. */
 static bool take_fragments(struct shape *shape, PGconn *connection,
                            const struct source_config *config, struct error *error)
 {
@@ -191,7 +195,7 @@ static bool take_fragments(struct shape *shape, PGconn *connection,
     PGresult *result =
         session_query(connection, config,
                       "SELECT coalesce(p, 'true'), m, coalesce(baton.expand(:'outbox', $3), m),"
-                      "  coalesce(baton.expand(:'outbox', $4), 'NOT (' || p || chr(10) || ')') "
+                      "  coalesce(baton.expand(:'outbox', $4), 'NOT (' || p || ')') "
                       "FROM baton.expand(:'outbox', $1) p, baton.expand(:'outbox', $2) m",
                       SQL_VALUES(setting_value(given[FRAGMENT_PENDING]),
                                  marks ? setting_value(given[FRAGMENT_MARK]) : NULL,
@@ -200,11 +204,15 @@ static bool take_fragments(struct shape *shape, PGconn *connection,
                       error);
     if (!result)
         return false;
-    shape->pending = text_format("(%s\n)", PQgetvalue(result, 0, 0));
+    shape->pending = text_format("(%s)", PQgetvalue(result, 0, 0));
     shape->mark = make_mark(options, PQgetvalue(result, 0, 1));
     shape->mark_parked = make_mark(options, PQgetvalue(result, 0, 2));
-    shape->delivered = text_format("(%s\n)", PQgetvalue(result, 0, 3));
+    shape->delivered = text_format("(%s)", PQgetvalue(result, 0, 3));
     PQclear(result);
+    if (options->clean &&
+        !session_run(connection, config, "EXPLAIN DELETE FROM :\"outbox\" o WHERE $!1",
+                     SQL_VALUES(shape->delivered), error))
+        return fail_within(error, "cannot clean %s", options->table.display);
     return session_run(connection, config,
                        "EXPLAIN SELECT $!1 FROM :\"outbox\" o ORDER BY $!2;"
                        "EXPLAIN $!3 WHERE $!5; EXPLAIN $!4 WHERE $!5",

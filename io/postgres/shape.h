@@ -37,7 +37,6 @@ void shape_free(struct shape *shape);
 /* Fills in the type of a column that has its name, as the WAL describes it. */
 void shape_describe(const struct shape *shape, uint32_t type_oid, struct column *column);
 
+#define SHAPE_LOCK SESSION_ISOLATION "LOCK TABLE ONLY :\"outbox\" IN ACCESS SHARE MODE;"
 /* Starts a page's query. It takes the claim's token as $1 and the signature as $2. */
-#define SHAPE_BEGIN_PAGE                                                                           \
-    SESSION_ISOLATION "LOCK TABLE ONLY :\"outbox\" IN ACCESS SHARE MODE;"                          \
-                      "SELECT baton.begin_rows($1, :'outbox', $2);"
+#define SHAPE_BEGIN_PAGE SHAPE_LOCK "SELECT baton.begin_rows($1, :'outbox', $2);"

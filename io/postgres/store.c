@@ -266,7 +266,7 @@ static void park_by_ids(struct store *store, const struct event *event, size_t c
 
 static const char park_whole_sql[] = SESSION_ISOLATION LINK_COPY(PARK_WHOLE);
 /* A row and its parked event change together, so that no crash loses or doubles the event. */
-static const char park_rows_sql[] = SESSION_ISOLATION "SELECT baton.begin_page($1);" LINK_COPY(
+static const char park_rows_sql[] = SHAPE_LOCK "SELECT baton.begin_ids($1, :'outbox');" LINK_COPY(
     "WITH baton_park AS (" PARK_WHOLE "), baton_mark AS ("
     "  $!6 WHERE $!7 = ANY (($!8)[:(SELECT taken FROM baton_park)]) RETURNING $!9 AS pending"
     ") SELECT * FROM baton_park"

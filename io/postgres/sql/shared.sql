@@ -60,7 +60,8 @@ BEGIN
         pipeline_id integer NOT NULL REFERENCES baton.pipelines ON DELETE CASCADE,
         hash_from bigint NOT NULL,
         fence bigint NOT NULL,
-        made_by xid8 NOT NULL DEFAULT pg_current_xact_id()
+        made_by xid8 NOT NULL DEFAULT pg_current_xact_id(),
+        numbering text -- where rows are marked by id; see baton.numbering
     );
 
     -- Clean-up's notes on each outbox partition.
@@ -258,8 +259,10 @@ BEGIN
         RETURNING p.parked_count, p.routes, p.last_parked_id + 1 INTO parked, routes, first_id;
         old_destination := nullif(nullif(pipeline.destination, ''), new_destination);
         DELETE FROM baton.claims c WHERE c.pipeline_id = pipeline.id;
-        INSERT INTO baton.claims AS c (pipeline_id, hash_from, fence)
-        VALUES (pipeline.id, slice.hash_from, slice.fence) RETURNING c.token INTO token;
+        INSERT INTO baton.claims AS c (pipeline_id, hash_from, fence, numbering)
+        VALUES (pipeline.id, slice.hash_from, slice.fence,
+                CASE WHEN new_mode IN ('mark', 'delete') THEN baton.numbering(outbox_name) END)
+        RETURNING c.token INTO token;
     END $$;
 
     -- A null position only renews the lease, and a null lease gives it up.

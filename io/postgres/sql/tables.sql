@@ -23,13 +23,14 @@ BEGIN
         RETURN match;
     END $$;
 
-    -- Replaces each {name} outside quotes by that column.
+    -- Replaces each {name} outside quotes by that column. Comments go, since more SQL will follow.
     CREATE FUNCTION baton.expand(source regclass, fragment text) RETURNS text
     LANGUAGE sql STABLE STRICT AS $$
         SELECT string_agg(
-            CASE WHEN piece[2] IS NULL THEN piece[1]
+            CASE WHEN piece[1] LIKE '--%' THEN ' '
+                 WHEN piece[2] IS NULL THEN piece[1]
                  ELSE quote_ident(baton.column_of(source, piece[2])) END, '' ORDER BY n)
-        FROM regexp_matches(fragment, '(''[^'']*''|[{]([^{}]+)[}]|.)', 'g')
+        FROM regexp_matches(fragment, E'(''[^'']*''|"[^"]*"|--[^\n]*|[{]([^{}]+)[}]|.)', 'g')
             WITH ORDINALITY pieces (piece, n)
     $$;
 
@@ -42,6 +43,27 @@ BEGIN
             FROM pg_attribute WHERE attrelid = source AND attnum > 0 AND NOT attisdropped);
     END $$;
 
+    -- Changes when the table is made anew or one of its sequences is restarted.
+    CREATE FUNCTION baton.numbering(source regclass) RETURNS text
+    LANGUAGE plpgsql STABLE AS $$
+    BEGIN
+        RETURN source::oid || ARRAY(
+            SELECT relfilenode FROM pg_depend JOIN pg_class c ON c.oid = objid
+            WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, source, 'pg_class'::regclass)
+                AND refobjsubid > 0 AND relkind = 'S' ORDER BY 1)::text;
+    END $$;
+
+    -- With the table locked. Once its ids have started over, those in flight belong to other rows.
+    CREATE FUNCTION baton.begin_ids(claim_token uuid, source regclass) RETURNS void
+    LANGUAGE plpgsql AS $$
+    BEGIN
+        IF claim_token IS NOT NULL
+            AND (baton.check_claim(claim_token)).numbering <> baton.numbering(source) THEN
+            RAISE 'the ids of table % have started over', source USING ERRCODE = 'BT001';
+        END IF;
+        PERFORM baton.begin_page(NULL);
+    END $$;
+
     -- Before a page, with the table locked. Values must be spelled alike on every server.
     CREATE FUNCTION baton.begin_rows(claim_token uuid, source regclass, signature text) RETURNS void
     LANGUAGE plpgsql AS $$
@@ -49,17 +71,17 @@ BEGIN
         IF baton.signature(source) <> signature THEN
             RAISE 'the columns of table % have changed', source;
         END IF;
-        PERFORM baton.begin_page(claim_token), set_config('datestyle', 'ISO', true),
+        PERFORM baton.begin_ids(claim_token, source), set_config('datestyle', 'ISO', true),
             set_config('intervalstyle', 'postgres', true), set_config('bytea_output', 'hex', true),
             set_config('extra_float_digits', '3', true), set_config('work_mem', '64MB', true);
     END $$;
 
     -- A crash may lose the last marks, which only sends their rows again. After a failover an id may
     -- belong to another row, so the claim must still stand.
-    CREATE FUNCTION baton.begin_marks(claim_token uuid) RETURNS void
+    CREATE FUNCTION baton.begin_marks(claim_token uuid, source regclass) RETURNS void
     LANGUAGE plpgsql AS $$
     BEGIN
-        PERFORM baton.begin_page(claim_token), set_config('synchronous_commit', 'off', true),
+        PERFORM baton.begin_ids(claim_token, source), set_config('synchronous_commit', 'off', true),
             set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true);
     END $$;
 
@@ -108,32 +130,52 @@ BEGIN
         WHERE p.id = pipeline.id;
     END $$;
 
-    -- The statement for an index that a query lacks, or null.
-    CREATE FUNCTION baton.missing_index(source regclass, keys text, condition text) RETURNS text
+    -- Writers queue behind a request for a lock on their table, so each try is brief.
+    CREATE FUNCTION baton.run_between_writes(statement text) RETURNS void
+    LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
+    BEGIN
+        FOR try IN 1..40 LOOP
+            BEGIN
+                EXECUTE statement;
+                RETURN;
+            EXCEPTION WHEN lock_not_available THEN
+                PERFORM pg_sleep(0.2);
+            END;
+        END LOOP;
+        RAISE 'a long transaction is writing to the table' USING HINT = 'try again later';
+    END $$;
+
+    -- The statements for an index that a query lacks. A partitioned table cannot be indexed
+    -- concurrently, so its partitions are, and its own index then only adopts theirs.
+    CREATE FUNCTION baton.missing_index(source regclass, keys text, condition text) RETURNS SETOF text
     LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
     DECLARE
         filter text := coalesce(' WHERE ' || baton.expand(source, condition), '');
         columns text := baton.expand(source, keys);
-        home regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = source);
-        table_name text := (SELECT relname FROM pg_class WHERE oid = source);
-        index_name text := left(table_name, 12) || '_baton_' || left(md5(table_name || columns || filter), 8);
-        valid boolean := (SELECT indisvalid FROM pg_index
-                          WHERE indexrelid = to_regclass(home || '.' || quote_ident(index_name)));
         plan text;
     BEGIN
         IF keys IS NULL THEN
-            RETURN NULL;
+            RETURN;
         END IF;
         EXECUTE format('EXPLAIN (FORMAT json) SELECT FROM %s%s ORDER BY %s LIMIT 1',
                        source, filter, columns) INTO plan;
-        IF valid OR plan !~ '"Filter":|"Node Type": "(Sort|Seq Scan)"' THEN
-            RETURN NULL;
-        ELSIF NOT valid THEN
-            RETURN format('REINDEX INDEX CONCURRENTLY %s.%I', home, index_name);
-        END IF;
-        RETURN format('CREATE INDEX %s%I ON %s (%s)%s',
-            (SELECT 'CONCURRENTLY ' FROM pg_class WHERE oid = source AND relkind = 'r'),
-            index_name, source, columns, filter);
+        RETURN QUERY
+            SELECT CASE
+                WHEN relkind = 'p' THEN
+                    format('SELECT baton.run_between_writes(%L)', 'CREATE INDEX ' || definition)
+                WHEN indisvalid IS NULL THEN 'CREATE INDEX CONCURRENTLY ' || definition
+                ELSE format('REINDEX INDEX CONCURRENTLY %s', indexrelid::regclass) END
+            FROM pg_class c,
+                quote_ident(left(relname, 12) || '_baton_' || left(md5(relname || columns || filter), 8)) own,
+                format('%s ON %s (%s)%s', own, c.oid::regclass, columns, filter) definition
+                LEFT JOIN LATERAL (
+                    SELECT * FROM pg_index
+                    WHERE indrelid = c.oid AND indexrelid = to_regclass(relnamespace::regnamespace || '.' || own)
+                ) i ON true
+            WHERE plan ~ '"Filter":|"Node Type": "(Sort|Seq Scan)"' AND indisvalid IS NOT TRUE
+                AND c.oid IN (SELECT source UNION SELECT relid FROM pg_partition_tree(source) WHERE isleaf)
+                AND relkind IN ('r', 'p')
+            ORDER BY relkind = 'p', relname;
     END $$;
 
     CREATE FUNCTION baton.create_table(
@@ -151,10 +193,9 @@ BEGIN
         END IF;
         EXECUTE replace(definition, '{table}',
                         format('%I.%I', schema_name, (parse_ident(outbox_name))[2]));
-        index_sql := baton.missing_index(outbox_name, keys, condition);
-        IF index_sql IS NOT NULL THEN
+        FOR index_sql IN SELECT * FROM baton.missing_index(outbox_name, keys, condition) LOOP
             EXECUTE regexp_replace(index_sql, '^CREATE INDEX CONCURRENTLY', 'CREATE INDEX');
-        END IF;
+        END LOOP;
     END $$;
 
     CREATE FUNCTION baton.notify() RETURNS trigger
@@ -164,26 +205,16 @@ BEGIN
         RETURN NULL;
     END $$;
 
-    -- Writers queue behind a request for the trigger's lock, so each try is brief.
     CREATE FUNCTION baton.add_notify(source regclass, channel text) RETURNS void
     LANGUAGE plpgsql AS $$
     DECLARE
         trigger_name name := 'baton_notify_' || channel;
     BEGIN
         PERFORM pg_advisory_xact_lock(hashtext('baton'), 0);
-        IF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = source AND tgname = trigger_name) THEN
-            RETURN;
+        IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = source AND tgname = trigger_name) THEN
+            PERFORM baton.run_between_writes(format(
+                'CREATE TRIGGER %I AFTER INSERT ON %s EXECUTE FUNCTION baton.notify(%L)',
+                trigger_name, source, channel));
         END IF;
-        PERFORM set_config('lock_timeout', '50ms', true);
-        FOR try IN 1..40 LOOP
-            BEGIN
-                EXECUTE format('CREATE TRIGGER %I AFTER INSERT ON %s EXECUTE FUNCTION baton.notify(%L)',
-                               trigger_name, source, channel);
-                RETURN;
-            EXCEPTION WHEN lock_not_available THEN
-                PERFORM pg_sleep(0.2);
-            END;
-        END LOOP;
-        RAISE 'a long transaction is writing to table %', source USING HINT = 'try again later';
     END $$;
 END $baton_tables$;
