@@ -19,6 +19,7 @@ from support.proxy import Proxy
 from support.rabbitmq import Queue
 from support.secure_kafka import running_secure_kafka
 from support.services import running
+from support.tables import Jobs
 
 
 @pytest.fixture(scope="session")
@@ -106,6 +107,12 @@ def empty_db(make_database):
 def db(make_database, template_database):
     """A fresh database with an outbox."""
     return make_database(f"TEMPLATE {template_database}")
+
+
+@pytest.fixture
+def jobs(request, baton, db):
+    """In mode mark, unless the test is marked with in_both_modes."""
+    return Jobs(baton, db, getattr(request, "param", "mark"))
 
 
 @pytest.fixture

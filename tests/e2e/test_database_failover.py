@@ -10,6 +10,9 @@ from support.clusters import running_pair
 from support.database import Database, administer, configure
 from support.load import Load
 from support.names import unique
+from support.notify import wait_until_listening
+from support.parking import only
+from support.tables import in_both_modes
 from support.waiting import wait_until
 
 BURNED_TXIDS = 1000
@@ -202,3 +205,74 @@ def test_missing_synchronous_standby_stalls_neither_saves_nor_clean_up(baton, db
     finally:
         configure(pair.primary, synchronous_standby_names="")
     assert_exactly_once(file.read(), events)
+
+
+def test_failover_that_reuses_ids_marks_no_row_unsent(db, jobs, pair, pooler, queue, cleanup):
+    broker = cleanup.enter_context(closing(queue.proxy()))
+    relay = jobs.run(broker, url=db.url_with(port=pooler.port), lease="10m")
+    events = jobs.fill(queue.topic, 20)
+    jobs.wait_until_done()
+    pair.wait_for_standby()
+
+    pair.freeze_process("walsender")
+    broker.freeze(after_bytes=1)
+    unreplicated = jobs.fill(queue.topic, 200, keys=0)
+    broker.wait_until_frozen()
+    with hidden_by(pooler):
+        pair.fail_over()
+        pooler.point_at(pair.primary)
+        jobs.db = cleanup.enter_context(closing(Database(pair.primary, db.name)))
+        later = jobs.fill(queue.topic, 100)
+        assert later[-1].row_id < unreplicated[-1].row_id
+        broker.thaw()
+        pair.standby.command("follow")
+
+    jobs.wait_until_done()
+    relay.stop()
+    assert_at_least_once(only(queue.read(), events + later), events + later)
+
+
+@in_both_modes
+def test_crash_under_writers_loses_no_pending_row(db, jobs, pair, file):
+    relay = jobs.run(file, lease="10m")
+    with jobs.load(file.topic, through_crashes=True) as load:
+        file.wait_for_more(50)
+        pair.primary.command("kill")
+        pair.primary.command("start")
+        load.wait_for_commits(50)
+    db.reconnect()
+    jobs.wait_until_done()
+    relay.stop()
+    assert_at_least_once(file.read(), load.events)
+
+
+@in_both_modes
+def test_rows_pass_a_pooler_once_and_a_paused_owner_takes_no_more(db, jobs, pooler, make_file):
+    url, first, second = db.url_with(port=pooler.port), make_file(), make_file()
+    events = jobs.fill(first.topic, 5000)
+    old = jobs.run(first, url=url, lease="1s")
+    jobs.wait_until_done()
+    old.send(signal.SIGSTOP)
+    with jobs.load(first.topic) as load:
+        new = jobs.run(second, url=url, lease="10m").wait_until_relaying()
+        old.send(signal.SIGCONT).wait_for_log("standing by")
+        load.wait_for_commits(20)
+    jobs.wait_until_done()
+    new.stop()
+    assert_exactly_once(first.read(), events)
+    assert_exactly_once(second.read(), load.events)
+
+
+def test_notifications_bypass_a_pooler_by_the_direct_url(baton, db, pooler, file):
+    baton.init(db, "--notify", "wake")
+    url, flags = db.url_with(port=pooler.port), ("--notify", "wake", "--fallback-interval", "1h")
+    relay = baton.run(url, file, *flags).wait_for_log("set direct_url")
+    events = [db.insert(file.topic)]
+    file.wait_for(events)
+    relay.stop()
+
+    relay = baton.run(url, file, *flags, "--direct-url", db.url, "--poll-interval", "1h")
+    wait_until_listening(db)
+    events.append(db.insert(file.topic))
+    assert_exactly_once(file.wait_for(events), events)
+    assert relay.stop().lines("warning") == []

@@ -10,6 +10,7 @@ import pytest
 
 from support.audit import assert_at_least_once, assert_exactly_once
 from support.database import Database, configure
+from support.notify import wait_until_listening
 from support.services import running
 from support.waiting import wait_until
 
@@ -104,3 +105,16 @@ def test_standby_is_refused_until_it_is_promoted(baton, file):
             started.result()
         baton.drain(db, file)
         assert_exactly_once(file.read(), [event])
+
+
+def test_tls_carries_marks_and_notifications(db, jobs, file, tls):
+    jobs.command("init", notify="wake").ends()
+    events = jobs.fill(file.topic, 5000)
+    relay = jobs.run(file, url=db.url + tls, notify="wake", fallback_interval="1h")
+    jobs.wait_until_done()
+    wait_until_listening(db)
+    events += jobs.fill(file.topic, 10)
+    jobs.wait_until_done()
+    assert set(db.relay_sessions("ssl")) == {(True,)}
+    relay.stop()
+    assert_exactly_once(file.read(), events)

@@ -10,6 +10,7 @@ from support.database import Database, administer, configure
 from support.names import unique
 from support.parking import parked_ids
 from support.services import running
+from support.tables import in_both_modes
 from support.waiting import wait_until
 
 NEEDS_TYPE = ("--topic", "{type}")
@@ -195,3 +196,17 @@ def test_events_written_before_the_sequence_has_caught_up_keep_their_order(
     replicate(db, new_db)
     history.write_more(new_db)
     history.assert_completes(new_db)
+
+
+@in_both_modes
+def test_pending_and_parked_rows_survive_a_restore(db, new_db, jobs, file):
+    events = jobs.fill(file.topic, 10)
+    parked = jobs.insert(file.topic, "odd", headers="[")
+    jobs.drain(file, code=3)
+    events += jobs.fill(file.topic, 10)
+    copy(db, new_db)
+    jobs.db = new_db
+    events += jobs.fill(file.topic, 10)
+    jobs.drain(file, code=3)
+    assert_exactly_once(file.read(), events)
+    assert (parked_ids(new_db), jobs.pending()) == ([parked.id], [])

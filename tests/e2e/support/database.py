@@ -50,10 +50,10 @@ class Session:
         )
         return to_events(rows)[0]
 
-    def fill(self, topic, count, keys=10, size=20):
+    def fill(self, topic, count, keys=10, size=20, table="baton.outbox"):
         """Inserts events with payloads of `size` bytes in one statement. keys=0 gives null keys."""
         rows = self.sql(
-            "INSERT INTO baton.outbox (topic, key, payload) "
+            f"INSERT INTO {table} (topic, key, payload) "
             "SELECT %s, 'k' || n %% nullif(%s, 0), rpad(n::text, %s, md5(n::text)) "
             f"FROM generate_series(1, %s) n RETURNING {EVENT_COLUMNS}",
             *(topic, keys, size, count),

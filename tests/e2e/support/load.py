@@ -21,9 +21,10 @@ class Load:
     of the outbox. After the `with` block it is in `events`.
     """
 
-    def __init__(self, database, topic, writers=4, through_crashes=False):
+    def __init__(self, database, topic, writers=4, through_crashes=False, table="baton.outbox"):
         self.url = database.url
         self.topic = topic
+        self.table = table
         self.writers = writers
         self.through_crashes = through_crashes
         self.commits = 0
@@ -72,7 +73,7 @@ class Load:
             session.sql(
                 "WITH entity AS (UPDATE entities SET version = version + 1 WHERE key = %s"
                 "                RETURNING *),"
-                "event AS (INSERT INTO baton.outbox (topic, key, payload)"
+                f"event AS (INSERT INTO {self.table} (topic, key, payload)"
                 f"         SELECT %s, key, version FROM entity RETURNING {EVENT_COLUMNS})"
                 "INSERT INTO journal SELECT event.*, version FROM event, entity",
                 *(key, self.topic),
