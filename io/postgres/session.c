@@ -227,7 +227,8 @@ PGresult *session_query(PGconn *connection, const struct source_config *config, 
                         const char *const *values, struct error *error)
 {
     struct buffer buffer = {0};
-    buffer_append(&buffer, SLICE(SESSION_ISOLATION));
+    /* Compiling takes far longer than any of these queries. */
+    buffer_append(&buffer, SLICE(SESSION_ISOLATION "SET LOCAL jit = off;"));
     sql_append(&buffer, sql, &postgres_options_of(config)->table, values);
     char *text = buffer_take_text(&buffer);
     PGresult *result = execute(connection, text, error);

@@ -18,7 +18,7 @@ create_primary() {
     mkdir data
     hand_to_owner data password
     "${as_owner[@]}" "$bin/initdb" --pgdata data --username baton --pwfile password \
-        --auth scram-sha-256 --encoding UTF8 --locale C --no-sync --no-instructions
+        --auth scram-sha-256 --encoding UTF8 --locale C --no-sync
     "${as_owner[@]}" "$bin/postgres" --single -D data postgres <<<'CREATE DATABASE baton'
     cat >>data/postgresql.conf <<END
 listen_addresses = '127.0.0.1'
