@@ -17,6 +17,7 @@ enum {
 struct slot {
     int column;
     enum value_type type;
+    bool required;
     bool is_value; /* a field or a header may show it */
 };
 
@@ -66,13 +67,14 @@ static bool bind_names(struct binding *binding, const struct column *columns, si
         bool plain = column == NO_COLUMN || columns[column].array;
         slot->column = column;
         slot->type = plain ? TYPE_TEXT : columns[column].type;
+        slot->required = column != NO_COLUMN && !columns[column].nullable;
     }
     return true;
 }
 
 static void note_value(struct binding *binding, const struct mapped_value *value)
 {
-    for (size_t i = 0; i < binding->mapping->name_count; i++)
+    for (size_t i = 0; !value->type_only && i < binding->mapping->name_count; i++)
         binding->slots[i].is_value |=
             value->name == (int)i || (value->text && template_has_column(value->text, (int)i));
 }
@@ -159,6 +161,11 @@ static struct slice spell(struct binding *binding, enum value_type type, struct 
 
 static struct slice render(struct binding *binding, const struct mapped_value *value)
 {
+    if (value->type_only && value->name == NO_COLUMN)
+        return column_type_text(TYPE_TEXT, false);
+    if (value->type_only)
+        return column_type_text(binding->slots[value->name].type,
+                                binding->slots[value->name].required);
     if (value->name != NO_COLUMN)
         return binding->named[value->name];
     if (!value->text)
@@ -192,7 +199,9 @@ static void take_headers(struct binding *binding)
         struct slice text = render(binding, &header->value);
         if (text.data)
             binding->headers[binding->header_count++] = (struct header){
-                header->name, text, header_type_of(binding, header->value.name, text)};
+                header->name, text,
+                header_type_of(binding, header->value.type_only ? NO_COLUMN : header->value.name,
+                               text)};
     }
     struct slice bag = binding->bag = value_of(binding, ROLE_HEADERS);
     if (bag.size == 0 || json_count_object(bag, &binding->bag_count, &binding->fault))

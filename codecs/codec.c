@@ -31,6 +31,7 @@ struct codec {
     struct compressor_context compression;
     struct buffer serialized;
     struct buffer compressed;
+    struct buffer scratch[DRAFT_SCRATCH_COUNT];
 };
 
 const struct option_spec codec_options[] = {
@@ -71,6 +72,8 @@ static void codec_close(void *argument)
     compressor_context_free(&codec->compression);
     buffer_free(&codec->serialized);
     buffer_free(&codec->compressed);
+    for (size_t i = 0; i < DRAFT_SCRATCH_COUNT; i++)
+        buffer_free(&codec->scratch[i]);
     free(codec);
 }
 
@@ -91,7 +94,7 @@ static struct draft begin_draft(const struct codec_settings *settings, const str
     message->headers = arena_allocate(arena, draft.header_room * sizeof(struct header));
     for (size_t i = 0; i < event->header_count; i++)
         message->headers[i] = event->headers[i];
-    if (event->payload.data) {
+    if (event->payload.data || settings->envelope->fills_null) {
         message->content_type = settings->content_type;
         message->content_encoding = settings->content_encoding;
     }
@@ -142,6 +145,16 @@ static bool encode_body(struct codec *codec, struct draft *draft, struct error *
     return ok;
 }
 
+static bool seal(struct codec *codec, struct draft *draft, struct error *error)
+{
+    draft->scratch = codec->scratch;
+    bool ok = codec->settings->envelope->seal(draft, error);
+    for (size_t i = 0; i < DRAFT_SCRATCH_COUNT; i++)
+        if (codec->scratch[i].data)
+            buffer_consume(&codec->scratch[i], codec->scratch[i].size);
+    return ok;
+}
+
 static bool codec_encode(void *argument, struct event *event, const struct sink_config *sink,
                          struct arena *arena, struct error *error)
 {
@@ -151,7 +164,7 @@ static bool codec_encode(void *argument, struct event *event, const struct sink_
         return fail(error, "its time is not within the years 1 to 9999");
     struct draft draft = begin_draft(codec->settings, event, sink, arena);
     struct message *message = draft.message;
-    if ((envelope->seal && !envelope->seal(&draft, error)) ||
+    if ((envelope->seal && !seal(codec, &draft, error)) ||
         (message->body.data && !encode_body(codec, &draft, error)))
         return false;
     place_content_header(&draft, SLICE("content-type"), message->content_type);
@@ -225,6 +238,10 @@ bool codec_configure(struct codec_config *config, const struct setting *settings
     for (size_t i = 0; i < envelope_count; i++)
         if (!read_envelope(codec, (int)i, settings, own, records, error))
             return false;
+    if (codec->envelope->map_columns &&
+        !codec->envelope->map_columns(codec->envelope_options[codec->envelope_choice],
+                                      setting_find(settings, "columns"), error))
+        return false;
     /* A record is baton's own, and means nothing to a consumer. */
     if (records && codec->serializer == SERIALIZER_RAW)
         codec->serializer = SERIALIZER_JSON;

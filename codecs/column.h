@@ -2,7 +2,7 @@
  * ISO dates, shortest floats and bytea in hex. A boolean starts with t or f. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/slice.h"
 
 enum value_type {
     TYPE_TEXT, /* and every type that is not listed */
@@ -30,3 +30,8 @@ struct column {
     bool array;
     bool nullable; /* false where that is not known */
 };
+
+/* Such as "bigint not null". */
+struct slice column_type_text(enum value_type type, bool required);
+/* Any other text, or none, gives TYPE_TEXT. */
+enum value_type column_type_parse(struct slice text, bool *required);

@@ -6,7 +6,7 @@ const struct envelope baton_envelope = {0};
 
 const struct envelope *const envelopes[] = {
     &baton_envelope,    &cloudevents_envelope, &raytree_envelope,
-    &brighter_envelope, &trendyol_envelope,
+    &brighter_envelope, &trendyol_envelope,    &debezium_envelope,
 };
 const size_t envelope_count = count_of(envelopes);
 

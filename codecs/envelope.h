@@ -4,8 +4,13 @@
  * Adding one takes a file, and an entry in each of the two lists below. */
 #pragma once
 
+#include "base/buffer.h"
 #include "engine/message.h"
 #include "engine/sink.h"
+
+enum {
+    DRAFT_SCRATCH_COUNT = 2,
+};
 
 /* A message in the making, on a codec worker. It starts out in baton's own form. Its content type
  * and encoding name the serializer and the compressor, and become headers where they are no
@@ -18,6 +23,7 @@ struct draft {
     const void *options;
     struct arena *arena;
     size_t header_room;
+    struct buffer *scratch; /* DRAFT_SCRATCH_COUNT of the worker's, which start out empty */
 };
 
 struct envelope {
@@ -26,22 +32,27 @@ struct envelope {
     size_t options_size;
     /* Optional. Checks the options and derives more from them. */
     bool (*configure)(void *options, struct error *error);
+    /* Optional. Adds what it needs of a row to the settings of the column mapping, which may be
+     * null. */
+    bool (*map_columns)(void *options, struct setting *columns, struct error *error);
     /* Optional. Frees what configure has made, whether or not that was called. */
     void (*release)(void *options);
 
     size_t headers_max; /* that it adds beyond the event's own */
+    bool fills_null;    /* a null payload may get a body; if it does not, seal clears the content's
+                           names */
     /* Null leaves the draft as it is. A failure parks the event, and its text is the reason. */
     bool (*seal)(struct draft *draft, struct error *error);
 };
 
 /* In the order of the array. */
-#define ENVELOPE_NAMES "baton|cloudevents|raytree|brighter|trendyol"
+#define ENVELOPE_NAMES "baton|cloudevents|raytree|brighter|trendyol|debezium"
 
 extern const struct envelope *const envelopes[];
 extern const size_t envelope_count;
 
 extern const struct envelope baton_envelope, cloudevents_envelope, raytree_envelope,
-    brighter_envelope, trendyol_envelope;
+    brighter_envelope, trendyol_envelope, debezium_envelope;
 
 /* Drops the headers, and whatever else baton's own form would send as a header. */
 void draft_clear_headers(struct draft *draft);

@@ -59,6 +59,22 @@ char *json_put_string(char *out, struct slice text)
     return out;
 }
 
+static char *put_code_unit(char *out, uint32_t unit)
+{
+    static const char digits[] = "0123456789ABCDEF";
+    return mempcpy(out,
+                   (char[]){'\\', 'u', digits[unit >> 12], digits[unit >> 8 & 15],
+                            digits[unit >> 4 & 15], digits[unit & 15]},
+                   6);
+}
+
+char *json_put_code_point(char *out, uint32_t code)
+{
+    if (code > 0xffff)
+        out = put_code_unit(out, 0xd800 + ((code - 0x10000) >> 10));
+    return put_code_unit(out, code > 0xffff ? 0xdc00 + (code & 0x3ff) : code);
+}
+
 static size_t string_size(struct slice text)
 {
     const char *end = text.data + text.size;

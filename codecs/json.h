@@ -25,6 +25,9 @@ static inline uint64_t json_unusual_bytes(uint64_t word)
 /* Writes the text, which must be UTF-8, as a JSON string, and returns the end. */
 char *json_put_string(char *out, struct slice text);
 
+/* Writes one or two \u escapes, in upper case as .NET and Java do. */
+char *json_put_code_point(char *out, uint32_t code);
+
 /* At least the size that json_put_string writes, and for long texts exactly that. */
 size_t json_string_room(struct slice text);
 

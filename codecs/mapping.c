@@ -84,8 +84,17 @@ static bool parse_column(struct mapping *mapping, const struct setting *setting,
 static bool parse_value(struct mapping *mapping, const struct setting *setting,
                         struct mapped_value *value, struct error *error)
 {
-    struct slice text = slice_of(setting ? setting->value : "");
+    struct slice text = slice_of(setting ? setting->value : ""), inner;
     value->name = NO_COLUMN;
+    if (slice_after(text, SLICE("typeof("), &inner) && text.data[text.size - 1] == ')') {
+        value->type_only = true;
+        inner.size--;
+        /* A constant or a template is text. */
+        if (*inner.data == '\'' || strchr(inner.data, '{'))
+            return true;
+        value->name = add_name(&(struct naming){mapping, setting}, inner, error);
+        return value->name != NO_COLUMN || setting_blame(setting, error);
+    }
     if (text.size >= 2 && text.data[0] == '\'' && text.data[text.size - 1] == '\'') {
         value->constant = (struct slice){text.data + 1, text.size - 2};
         return true;

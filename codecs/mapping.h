@@ -52,6 +52,7 @@ struct mapped_value {
     int name; /* an index into the names, or NO_COLUMN */
     struct slice constant;
     struct text_template *text;
+    bool type_only; /* typeof(...): it gives column_type_text instead of the value */
 };
 
 struct mapped_header {

@@ -1,5 +1,6 @@
 /* RayTree's JSON, which is System.Text.Json's with names in camel case. */
 #include "base/units.h"
+#include "codecs/json.h"
 #include "codecs/raytree_bodies.h"
 #include "codecs/utf8.h"
 
@@ -14,15 +15,6 @@ static const char escapes[256] = "uuuuuuuubtnufruuuuuuuuuuuuuuuuuu"
                                  "..u...uu...u................u.u."
                                  "............................\\..."
                                  "u..............................u";
-
-static char *put_code_unit(char *out, uint32_t unit)
-{
-    static const char digits[] = "0123456789ABCDEF";
-    return mempcpy(out,
-                   (char[]){'\\', 'u', digits[unit >> 12], digits[unit >> 8 & 15],
-                            digits[unit >> 4 & 15], digits[unit & 15]},
-                   ESCAPE_BYTES);
-}
 
 static const char *append_string(struct buffer *buffer, struct slice text, char separator)
 {
@@ -44,11 +36,8 @@ static const char *append_string(struct buffer *buffer, struct slice text, char 
             at += size;
             if (escape && escape != 'u')
                 out = mempcpy(out, (char[]){'\\', escape}, 2);
-            else if (code <= 0xffff)
-                out = put_code_unit(out, code);
             else
-                out = put_code_unit(put_code_unit(out, 0xd800 + ((code - 0x10000) >> 10)),
-                                    0xdc00 + (code & 0x3ff));
+                out = json_put_code_point(out, code);
         }
         buffer_commit(buffer, out);
     }

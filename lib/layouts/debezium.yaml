@@ -2,6 +2,7 @@
 pipeline:
   table: outbox
   mode: wal
+  envelope: debezium
   columns:
     id: id
     message_id: id

@@ -28,8 +28,16 @@ static void check_json(struct slice text)
     invariant(json_check(text, &error) || strstr(error.text, JSON_TOO_DEEP));
 }
 
+static bool is_debezium_json(const char *settings)
+{
+    struct slice rest;
+    return slice_after(slice_of(settings), SLICE("{envelope: debezium, debezium: {value: json"),
+                       &rest) &&
+           !strstr(settings, "serializer") && !strstr(settings, "compressor");
+}
+
 static void send_to(const struct sink_type *type, const struct codec_config *config, void *codec,
-                    struct event event, bool wraps)
+                    struct event event, const char *settings)
 {
     struct sink_config sink = {.type = type, .host = "rabbit"};
     struct arena arena = {0};
@@ -39,12 +47,13 @@ static void send_to(const struct sink_type *type, const struct codec_config *con
         invariant(*error.text);
         return;
     }
-    invariant(!event.message->body.data == !event.payload.data);
+    invariant(strstr(settings, "debezium") || !event.message->body.data == !event.payload.data);
     if (type->wire == WIRE_LINE)
         check_json(event.encoded);
     if (type->wire == WIRE_AMQP)
         check_frames(&event);
-    if (type->wire == WIRE_AMQP && wraps && event.payload.data)
+    bool wraps = type->wire == WIRE_AMQP && strcmp(settings, "envelope: trendyol") == 0;
+    if (event.message->body.data && (wraps || is_debezium_json(settings)))
         check_json(event.message->body);
 }
 
@@ -67,7 +76,7 @@ void fuzz(struct slice input)
         codec_configure(&config, settings, settings, false, &error) && config.type) {
         void *codec = config.type->open(config.settings, NULL);
         for (const struct sink_type *const *type = sink_types; *type; type++)
-            send_to(*type, &config, codec, event, slice_equal(line, SLICE("envelope: trendyol")));
+            send_to(*type, &config, codec, event, fuzz_text(line));
         config.type->close(codec);
     }
     codec_release(&config);

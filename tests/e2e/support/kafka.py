@@ -31,6 +31,13 @@ def to_message(record):
     )
 
 
+def create_topics(topics):
+    """Sooner than one by one."""
+    new = [NewTopic(topic.topic, len(topic.next_offsets), 1) for topic in topics]
+    for future in topics[0].admin.create_topics(new).values():
+        future.result(TIMEOUT_S)
+
+
 class Topic(Sink):
     """It exists only after create(). With `raw`, read() gives the client's own records."""
 
