@@ -124,9 +124,13 @@ static void miss_deadline(struct timer *timer)
         close_soon(reader);
         return;
     }
-    log_warning(reader_log(reader),
-                "%zu events were not acknowledged in time; the next start sends them again",
-                reader->in_flight);
+    if (reader->in_flight)
+        log_warning(reader_log(reader),
+                    "%zu events were not acknowledged in time; the next start sends them again",
+                    reader->in_flight);
+    else
+        log_warning(reader_log(reader), "the database did not record the last deliveries in time; "
+                                        "the next start may repeat them");
     timer_set(reader->stage.core, timer, last_save_us(reader));
     release(reader);
 }

@@ -2,6 +2,10 @@
 
 #include "codecs/number.h"
 
+/* The proof is repeated, since a trigger or a policy may come later or spare only some rows. */
+#define PROOF_INTERVAL_US SECOND
+#define PROOF_INTERVAL_BUSY_US (10 * SECOND)
+
 enum {
     /* Fewer rows wait for the statement under way, since each statement has a cost of its own. */
     AHEAD_ROWS_MIN = 500,
@@ -78,11 +82,17 @@ static void flush(struct marker *marker)
         return;
     const struct shape *shape = link->shape;
     struct buffer singles = {0}, firsts = {0}, lasts = {0};
-    if (shape->id_is_integer && marker->proven)
+    int64_t now_us = core_now_us(link->core);
+    bool busy = marker->gathered.count >= AHEAD_ROWS_MIN;
+    bool proves = !marker->proven ||
+                  now_us - marker->proof_us > (busy ? PROOF_INTERVAL_BUSY_US : PROOF_INTERVAL_US);
+    if (proves)
+        marker->proof_us = now_us;
+    if (shape->id_is_integer && !proves)
         list_runs(&marker->gathered, &singles, &firsts, &lasts);
     else
         list(&marker->gathered, &singles);
-    const char *sql = firsts.size ? by_runs_sql : marker->proven ? by_ids_sql : proof_sql;
+    const char *sql = firsts.size ? by_runs_sql : proves ? proof_sql : by_ids_sql;
     marker->sent[marker->sent_count++] = marker->gathered;
     marker->gathered = (struct row_ids){0};
     link_query(link, sql,

@@ -21,7 +21,8 @@ struct marker {
     struct row_ids gathered;
     struct row_ids sent[MARKS_MAX]; /* oldest first */
     size_t sent_count;
-    bool proven; /* a marked row was seen to be pending no more */
+    bool proven;      /* a marked row was seen to be pending no more */
+    int64_t proof_us; /* when that was last asked */
     struct task flush_task;
 };
 

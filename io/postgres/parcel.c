@@ -1,6 +1,7 @@
 #include "io/postgres/parcel.h"
 
 #include <ctype.h>
+#include <unistr.h>
 
 #include "base/timestamp.h"
 #include "codecs/json.h"
@@ -36,24 +37,35 @@ void outcomes_free(struct outcomes *outcomes)
     buffer_free(&outcomes->reasons);
 }
 
-static void append_string(struct buffer *json, struct slice text)
+static void append_string(struct buffer *json, struct slice text, bool ascii)
 {
+    size_t start = json->size;
     buffer_commit(json, json_put_string(buffer_reserve(json, json_string_room(text)), text));
+    if (!ascii)
+        return;
+    size_t count;
+    uint16_t *units = u8_to_u16((uint8_t *)json->data + start, json->size - start, NULL, &count);
+    if (!units)
+        return;
+    json->size = start;
+    for (size_t i = 0; i < count; i++)
+        buffer_format(json, units[i] < 0x80 ? "%c" : "\\u%04x", units[i]);
+    free(units);
 }
 
 /* As PostgreSQL prints jsonb, which is how parked events are read back. */
-static struct buffer spell_headers(const struct event *event)
+static struct buffer spell_headers(const struct event *event, bool ascii)
 {
     struct buffer json = {0};
     for (size_t i = 0; i < event->header_count; i++) {
         const struct header *header = &event->headers[i];
         buffer_append(&json, i ? SLICE(", ") : SLICE("{"));
-        append_string(&json, header->name);
+        append_string(&json, header->name, ascii);
         buffer_append(&json, SLICE(": "));
         if (header->type == HEADER_JSON)
             buffer_append(&json, header->value);
         else
-            append_string(&json, header->value);
+            append_string(&json, header->value, ascii);
     }
     if (json.size)
         buffer_append(&json, SLICE("}"));
@@ -78,10 +90,10 @@ static void append_text(struct buffer *sql, struct slice text)
     sql_append_literal(sql, text);
 }
 
-void parcel_append(struct buffer *sql, const struct event *event)
+void parcel_append(struct buffer *sql, const struct event *event, bool ascii)
 {
     const struct origin *origin = event->origin;
-    struct buffer headers = spell_headers(event);
+    struct buffer headers = spell_headers(event, ascii);
     char *reason = printable_reason(event);
     char time[TIMESTAMP_BYTES_MAX];
     char *time_end = timestamp_put(time, event->time_us, TIMESTAMP_SHORTEST);

@@ -14,5 +14,7 @@ struct outcomes {
 void outcomes_add(struct outcomes *outcomes, const struct event *event);
 void outcomes_free(struct outcomes *outcomes);
 
-/* Appends an event that has an origin, as a row of baton.parked. */
-void parcel_append(struct buffer *sql, const struct event *event);
+/* Appends an event that has an origin, as a row of baton.parked. A header that came from a JSON
+ * escape may hold a character that the database's encoding lacks; with `ascii`, all such are
+ * escaped. */
+void parcel_append(struct buffer *sql, const struct event *event, bool ascii);

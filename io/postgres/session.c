@@ -198,9 +198,10 @@ void session_describe(const char *sqlstate, const char *message, const char *hin
     sqlstate = sqlstate ? sqlstate : "";
     if (strcmp(sqlstate, "42501") == 0)
         hint = "grant the privileges that docs/outbox.md lists";
-    /* Access rules and missing objects, bad data, and missing schemas. */
+    /* Access rules and missing objects, bad data, constraints, and missing schemas. */
     bool permanent = strncmp(sqlstate, "42", 2) == 0 || strncmp(sqlstate, "22", 2) == 0 ||
-                     strncmp(sqlstate, "3F", 2) == 0 || strcmp(sqlstate, SQLSTATE_HOPELESS) == 0;
+                     strncmp(sqlstate, "23", 2) == 0 || strncmp(sqlstate, "3F", 2) == 0 ||
+                     strcmp(sqlstate, SQLSTATE_HOPELESS) == 0;
     error_set(error, permanent, "%s%s%s", message ? message : "the query failed", hint ? "; " : "",
               hint ? hint : "");
 }

@@ -276,9 +276,11 @@ static void park_whole(struct store *store, const struct event *event, size_t co
 {
     const struct postgres_options *options = store->link.options;
     const struct shape *shape = postgres_consumes_rows(options) ? store->link.shape : NULL;
+    const char *encoding = PQparameterStatus(store->link.connection, "server_encoding");
+    bool ascii = encoding && strcmp(encoding, "UTF8") != 0 && strcmp(encoding, "SQL_ASCII") != 0;
     struct buffer events = {0}, names = {0}, ids = {0};
     for (size_t i = 0; i < count; i++, event = event->next) {
-        parcel_append(&events, event);
+        parcel_append(&events, event, ascii);
         buffer_format(&events, "%s", i + 1 < count ? ", " : "");
         sql_array_add_slice(&names, event->origin->name);
     }

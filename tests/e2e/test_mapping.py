@@ -82,8 +82,8 @@ def test_values_do_not_depend_on_the_servers_settings(baton, db, file):
     for setting in ("timezone = 'Asia/Kathmandu'", "datestyle = German", "extra_float_digits = -9"):
         db.sql(f"ALTER DATABASE {db.name} SET {setting}")
     db.sql(
-        "CREATE TABLE public.t (id uuid PRIMARY KEY, at timestamptz, day date, ratio float8, body text,"
-        "  done boolean DEFAULT false);"
+        "CREATE TABLE public.t (id uuid PRIMARY KEY, at timestamptz, day date, ratio float8,"
+        "  body text, done boolean DEFAULT false);"
         "INSERT INTO t SELECT gen_random_uuid(), '2024-02-01 03:04:05.06+00', '2024-02-01', 1 / 3.0"
     )
     headers = {name: name for name in ("at", "day", "ratio", "done", "body")}
@@ -220,19 +220,42 @@ def test_table_that_does_not_fit_is_refused_by_the_columns_name(baton, db, jobs,
     assert (file.read(), jobs.pending()) == ([], [1])
 
 
-@pytest.mark.parametrize("way", ["mark", "mark_parked", "trigger"])
+@pytest.mark.parametrize("way", ["mark", "mark_parked"])
 def test_mark_that_does_not_take_stops_the_relay(db, jobs, file, way):
-    jobs.insert(None if way == "mark_parked" else file.topic)
-    settings = {"columns": {way: "{marks} = 1"}}
-    if way == "trigger":
-        settings = {"mode": "delete"}
-        db.sql(
-            "CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"
-            "CREATE TRIGGER veto BEFORE DELETE ON jobs FOR EACH ROW EXECUTE FUNCTION veto()"
-        )
-    jobs.run(file, **settings).fails(1, "jobs are still pending once marked")
-    assert len(file.read()) == (way != "mark_parked")
+    jobs.insert(file.topic if way == "mark" else None)
+    jobs.run(file, columns={way: "{marks} = 1"}).fails(1, "jobs are still pending once marked")
+    assert len(file.read()) == (way == "mark")
     assert (jobs.pending(), db.value("SELECT count(*) FROM baton.parked")) == ([1], 0)
+
+
+def test_trigger_that_keeps_a_later_row_stops_the_relay(db, jobs, file):
+    db.sql(
+        "CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"
+        "CREATE TRIGGER veto BEFORE DELETE ON jobs FOR EACH ROW WHEN (OLD.id = 2)"
+        "  EXECUTE FUNCTION veto()"
+    )
+    jobs.insert(file.topic)
+    relay = jobs.run(file, mode="delete")
+    jobs.wait_until_done()
+    jobs.insert(file.topic)
+    relay.fails(1, "jobs are still pending once marked")
+
+
+def test_constraint_against_a_mark_fails_a_drain_and_is_waited_out_otherwise(db, jobs, file):
+    db.sql("ALTER TABLE jobs ADD CONSTRAINT fussy CHECK (key = 'k' OR marks = 0)")
+    events = [jobs.insert(file.topic)]
+    relay = jobs.run(file)
+    jobs.wait_until_done()
+    events.append(jobs.insert(file.topic, "odd"))
+    relay.wait_for_log('violates check constraint "fussy"')
+    db.sql("ALTER TABLE jobs DROP CONSTRAINT fussy")
+    jobs.wait_until_done()
+    relay.stop()
+    assert_exactly_once(file.read(), events)
+
+    db.sql("CREATE TABLE notes (job bigint REFERENCES jobs)")
+    db.sql("INSERT INTO notes VALUES (%s)", jobs.insert(file.topic).row_id)
+    jobs.run(file, "--drain", mode="delete").fails(1, "foreign key")
 
 
 def test_pipelines_may_not_take_rows_from_each_other(baton, db, jobs, file):

@@ -232,6 +232,15 @@ def test_row_that_is_locked_delays_its_mark_and_no_insert(db, jobs, file):
     assert_exactly_once(file.read(), events)
 
 
+def test_stop_gives_up_on_marks_that_cannot_be_made(baton, db, jobs, file):
+    events = jobs.fill(file.topic, 5)
+    db.begin().sql("SELECT FROM jobs FOR UPDATE")
+    relay = baton.run_file(jobs.config(file) | {"stop_timeout": "1s"})
+    wait_until(lambda: ("Lock",) in db.relay_sessions("wait_event_type"), "the marks to wait")
+    assert "did not record the last deliveries" in relay.stop().log
+    assert_exactly_once(file.read(), events)
+
+
 def test_own_layout_can_be_read_in_mode_delete(baton, db, file):
     events = db.fill(file.topic, 100)
     events.append(db.insert(file.topic, type="T", headers='{"n": 1.50}', payload_bytes=b"\0\xff"))

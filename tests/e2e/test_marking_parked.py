@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from support.audit import assert_exactly_once, ids
 from support.parking import parked_ids, reasons, wait_until_parked
-from support.tables import in_both_modes
+from support.tables import Jobs, in_both_modes
 from support.waiting import wait_until
 
 ODD = "'; DROP TABLE jobs; -- \\ \"$1\" $!2 :'outbox' {key} %s é€😀\n\t"
@@ -75,6 +75,17 @@ def test_parking_changes_nothing_about_an_event(jobs, db, make_file):
     jobs.drain(parked, **settings)
     lines = [sorted(file.path.read_bytes().split(b"\n")) for file in (direct, parked)]
     assert len(lines[0]) == 7 and lines[0] == lines[1]
+
+
+def test_header_that_the_databases_encoding_lacks_can_be_parked(baton, make_database, file):
+    db = make_database("TEMPLATE template0 ENCODING LATIN1")
+    baton.init(db)
+    jobs = Jobs(baton, db)
+    event = jobs.insert("t", "é", headers=r'{"é": "\u20ac\ud83d\ude00\n", "b": ["é"]}', payload="é")
+    jobs.drain({"url": file, "topic": "{type}"}, code=3)
+    jobs.drain(file)
+    assert_exactly_once(file.read(), [event])
+    assert file.read()[0].headers == {"é": "€😀\n", "b": '["é"]'}
 
 
 def test_row_that_makes_no_sense_is_parked_and_can_be_corrected(jobs, db, file):

@@ -37,7 +37,7 @@ COLUMNS = {
 
 
 class Table:
-    """A table that exists already. Keyword arguments are settings, and `columns` adds to its own."""
+    """Keyword arguments are settings, among which `columns` adds to the table's own mapping."""
 
     def __init__(self, baton, db, name, columns, mode="mark"):
         self.baton, self.db, self.name, self.columns, self.mode = baton, db, name, columns, mode
