@@ -31,8 +31,15 @@ static void check_event(const struct outbox_row *row, const struct slice *fields
     bool binary = fields[COLUMN_PAYLOAD_BYTES].data;
     invariant(same_slice(event.payload, fields[binary ? COLUMN_PAYLOAD_BYTES : COLUMN_PAYLOAD]));
     uuid_t id;
-    invariant(uuid_parse(fuzz_text(event.message_id), id) == 0);
-    invariant(slice_equal((struct slice){(char *)id, sizeof id}, fields[COLUMN_MESSAGE_ID]));
+    if (row->parked) {
+        invariant(same_slice(event.message_id, fields[COLUMN_MESSAGE_ID]));
+        invariant(same_slice(event.origin->name, fields[COLUMN_ORIGIN]));
+        struct slice fault = fields[COLUMN_FAULT];
+        invariant(same_text(event.origin->fault, fault.data ? fuzz_text(fault) : NULL));
+    } else {
+        invariant(uuid_parse(fuzz_text(event.message_id), id) == 0);
+        invariant(slice_equal((struct slice){(char *)id, sizeof id}, fields[COLUMN_MESSAGE_ID]));
+    }
     for (size_t i = 0; i < event.header_count; i++) {
         const struct header *header = &event.headers[i];
         invariant(header->name.data > memory);
@@ -43,10 +50,10 @@ static void check_event(const struct outbox_row *row, const struct slice *fields
 
 void fuzz(struct slice input)
 {
-    struct slice fields[COLUMN_COUNT];
-    for (size_t count = 0; count <= COLUMN_COUNT; count++)
+    struct slice fields[PARKED_COLUMN_COUNT];
+    for (size_t count = 0; count <= PARKED_COLUMN_COUNT; count++)
         check_split(input, fields, count);
     struct outbox_row row;
-    if (outbox_row_parse(&row, input))
+    if (outbox_row_parse(&row, input) || parked_row_parse(&row, input))
         check_event(&row, fields);
 }

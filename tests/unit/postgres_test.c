@@ -1,5 +1,8 @@
 #include "tests/unit/test.h"
 
+#include "base/buffer.h"
+#include "base/bytes.h"
+#include "codecs/json_reader.h"
 #include "io/postgres/owner.h"
 #include "io/postgres/position.h"
 #include "io/postgres/row.h"
@@ -52,6 +55,58 @@ TEST(a_row_of_the_wrong_length_is_refused)
     }
 }
 
+/* Returns the event's memory, or null. */
+static void *read_parked(const char *headers, const char *fault, struct event *event)
+{
+    const char *fields[PARKED_COLUMN_COUNT] = {
+        [COLUMN_ID] = "8 bytes.",   [COLUMN_MESSAGE_ID] = "any text", [COLUMN_TOPIC] = "orders",
+        [COLUMN_HEADERS] = headers, [COLUMN_ORIGIN] = "42",           [COLUMN_FAULT] = fault};
+    struct buffer bytes = {0};
+    buffer_commit(&bytes, store_be16(buffer_reserve(&bytes, 2), PARKED_COLUMN_COUNT));
+    for (size_t i = 0; i < PARKED_COLUMN_COUNT; i++) {
+        buffer_commit(&bytes, store_be32(buffer_reserve(&bytes, 4),
+                                         fields[i] ? strlen(fields[i]) : UINT32_MAX));
+        buffer_append(&bytes, slice_of(fields[i] ? fields[i] : ""));
+    }
+    struct outbox_row row;
+    void *memory =
+        parked_row_parse(&row, buffer_slice(&bytes)) ? allocate(outbox_row_size(&row)) : NULL;
+    if (memory)
+        outbox_row_to_event(&row, memory, event);
+    buffer_free(&bytes);
+    return memory;
+}
+
+TEST(a_parked_row_keeps_its_origin_and_takes_headers_in_any_spelling)
+{
+    struct event event = {0};
+    void *memory = read_parked("{ \"a\":\"\\u20ac\",\n\"a\":1.0}", "no sense", &event);
+    assert_slice(event.message_id, "any text");
+    assert_slice(event.origin->name, "42");
+    assert_string_equal(event.origin->fault, "no sense");
+    assert_int_equal(event.header_count, 2);
+    assert_slice(event.headers[0].value, "€");
+    assert_slice(event.headers[1].value, "1.0");
+    assert_int_equal(event.headers[1].type, HEADER_JSON);
+    free(memory);
+    assert_null(read_parked("[]", NULL, &event));
+}
+
+TEST(parked_headers_may_be_deeper_than_the_strict_reader_allows)
+{
+    struct buffer headers = {0};
+    buffer_format(&headers, "{\"a\": ");
+    for (int i = 0; i < 2 * JSON_DEPTH_MAX; i++)
+        buffer_format(&headers, i < JSON_DEPTH_MAX ? "[" : "]");
+    buffer_format(&headers, "}");
+    struct event event = {0};
+    void *memory = read_parked(headers.data, NULL, &event);
+    assert_null(event.origin->fault);
+    assert_int_equal(event.headers[0].value.size, 2 * JSON_DEPTH_MAX);
+    free(memory);
+    buffer_free(&headers);
+}
+
 TEST(positions_read_back_as_written)
 {
     const char *texts[] = {
@@ -86,8 +141,11 @@ TEST(names_and_values_stay_text_in_sql)
     buffer_free(&sql);
 
     const char *bad[] = {
-        "",    "a.",     "a.b.c",  "a b",      "a;b",
-        "\"a", "\"a\"b", "\"$$\"", "\"a\nb\"", "a123456789a123456789a123456789a123456789a12345678"};
+        "",         "a.",
+        "a.b.c",    "a b",
+        "a;b",      "\"a",
+        "\"a\"b",   "\"$$\"",
+        "\"a\nb\"", "a123456789a123456789a123456789a123456789a123456789a123456789a123"};
     for (size_t i = 0; i < count_of(bad); i++)
         assert_false(table_parse(&table, bad[i], &error));
 }
@@ -123,6 +181,8 @@ TEST(only_an_ended_process_of_this_machine_counts_as_dead)
 
 RUN_TESTS(cmocka_unit_test(a_row_becomes_an_event_that_owns_its_bytes),
           cmocka_unit_test(a_row_of_the_wrong_length_is_refused),
+          cmocka_unit_test(a_parked_row_keeps_its_origin_and_takes_headers_in_any_spelling),
+          cmocka_unit_test(parked_headers_may_be_deeper_than_the_strict_reader_allows),
           cmocka_unit_test(positions_read_back_as_written),
           cmocka_unit_test(names_and_values_stay_text_in_sql),
           cmocka_unit_test(a_mistyped_url_never_gives_a_label_with_its_password),
