@@ -21,7 +21,7 @@ def to_arrival(record):
 
 class Kafka:
     names = ("kafka-1", "kafka-2", "kafka-3")
-    flags = ()
+    sink_settings: dict = {}
 
     def __init__(self, services):
         self.services = services

@@ -19,9 +19,10 @@ from audit import Audit
 from background import background
 from database import WATCH_PARKING, Database
 from kafka import Kafka
+from modes import MODES
 from pulse import Pulse
 from rabbitmq import RabbitMQ
-from relays import BINARY, Relays, create_outbox
+from relays import BINARY, Relays, initialise, write_config
 from schedule import plan
 from services import Services
 from storm import Storm
@@ -35,6 +36,7 @@ WRITERS = 6
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="scripts/chaos", description=__doc__)
     parser.add_argument("--broker", choices=BROKERS, required=True)
+    parser.add_argument("--mode", choices=MODES, default="window")
     parser.add_argument("--faults", type=int, required=True, metavar="N")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), metavar="S")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
@@ -48,26 +50,33 @@ def parse_arguments():
     return arguments
 
 
-def prepare(database, broker):
+def prepare(mode_name, database, broker, config):
     with ThreadPoolExecutor() as pool:
         for started in [pool.submit(database.start), pool.submit(broker.start)]:
             started.result()
-    create_outbox(database.url)
+    mode = MODES[mode_name]
+    if mode.definition:
+        database.sql(mode.definition)
+    write_config(config, database, broker, {"mode": mode_name, "table": mode.table} | mode.settings)
+    initialise(config)
     database.sql(SCHEMA, KEYS)
     database.sql(WATCH_PARKING)
 
 
-def run(arguments, database, broker, directory):
+def run(arguments, database, broker, config):
+    mode = MODES[arguments.mode]
     journal = {}
     problems = []
     pulse = Pulse(journal)
-    writers = [Writer(n, arguments.seed, database, journal, pulse) for n in range(WRITERS)]
+    writers = [
+        Writer(n, arguments.seed, database, mode.table, journal, pulse) for n in range(WRITERS)
+    ]
     with (
-        closing(Relays(database, broker, directory)) as relays,
+        closing(Relays(database, config, config.parent)) as relays,
         background(relays.supervise, partial(broker.watch, pulse.notice)),
     ):
         targets = {"relay": relays, "postgres": database, "broker": broker}
-        storm = Storm(plan(arguments.faults, arguments.seed), targets, pulse)
+        storm = Storm(plan(arguments.faults, arguments.seed, mode.spared), targets, pulse)
         with background(*(writer.run for writer in writers)):
             wait_until(lambda: pulse.newest, "the first event")
             try:
@@ -85,7 +94,7 @@ def run(arguments, database, broker, directory):
     return {
         "faults": report.describe_faults(storm.blows),
         "flow": report.describe_flow(storm.blows, pulse.arrived.values()),
-        "events": report.describe_events(audit, database.count("baton.outbox"), parked),
+        "events": report.describe_events(audit, database.count(mode.table), parked),
         "arrivals": report.describe_verdicts(verdicts),
         "unexpected_relay_exits": len(relays.surprises),
         "problems": problems + relays.surprises + report.find_problems(audit, verdicts, parked),
@@ -104,15 +113,22 @@ def main():
     print(f"chaos: seed {arguments.seed}; logs in {directory}, kept on failure", file=sys.stderr)
     services = Services(directory)
     database, broker = Database(services), BROKERS[arguments.broker](services)
+    config = directory / "baton.yaml"
     try:
-        prepare(database, broker)
-        results = run(arguments, database, broker, directory)
+        prepare(arguments.mode, database, broker, config)
+        results = run(arguments, database, broker, config)
     finally:
         services("stop", *database.names, *broker.names)
 
     passed = not results["problems"]
     seconds = round(time.monotonic() - began)
-    results = {"broker": arguments.broker, "seed": arguments.seed, "seconds": seconds, **results}
+    results = {
+        "broker": arguments.broker,
+        "mode": arguments.mode,
+        "seed": arguments.seed,
+        "seconds": seconds,
+        **results,
+    }
     results["passed"] = passed
     report.show(results)
     if arguments.json:

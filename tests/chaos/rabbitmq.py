@@ -20,7 +20,7 @@ def to_arrival(properties, body):
 
 class RabbitMQ:
     names = ("rabbitmq",)
-    flags = ("--heartbeat", "1s")
+    sink_settings = {"heartbeat": "1s"}
 
     def __init__(self, services):
         self.services = services

@@ -1,5 +1,6 @@
 """Two relays of one pipeline, under a supervisor that notes every exit it did not ask for."""
 
+import json
 import os
 import signal
 import subprocess
@@ -11,14 +12,19 @@ from services import ROOT
 from waiting import Stuck, wait_until
 
 BINARY = Path(os.environ.get("BATON") or ROOT / "build/baton").resolve()
-FLAGS = ["--lease", "1500ms", "--retention", "1s", "--timeout", "2s", "--stop-timeout", "2s"]
-if reactor := os.environ.get("BATON_REACTOR"):
-    FLAGS += ["--reactor", reactor]
+PROCESS = {"stop_timeout": "2s", "reactor": os.environ.get("BATON_REACTOR") or "auto"}
+PIPELINE = {"lease": "1500ms", "retention": "1s", "timeout": "2s"}
 STOP_TIMEOUT_S = 15
 
 
-def create_outbox(url):
-    done = subprocess.run([BINARY, "init", "--from", url], capture_output=True, text=True)
+def write_config(path, database, broker, settings):
+    route = {"from": database.url, "to": {"url": broker.url} | broker.sink_settings}
+    # JSON is YAML too.
+    path.write_text(json.dumps(PROCESS | {"pipelines": [route | PIPELINE | settings]}))
+
+
+def initialise(config):
+    done = subprocess.run([BINARY, "init", "--index", "-c", config], capture_output=True, text=True)
     if done.returncode:
         raise Stuck(f"baton init failed:\n{done.stderr}")
 
@@ -81,10 +87,10 @@ class Relay:
 
 
 class Relays:
-    def __init__(self, database, broker, directory):
+    def __init__(self, database, config, directory):
         self.database = database
         self.surprises = []
-        arguments = ["run", "--from", database.url, "--to", broker.url, *FLAGS, *broker.flags]
+        arguments = ["run", "-c", config]
         self.relays = [Relay(arguments, directory / f"relay-{n}.log", self.surprises) for n in "ab"]
 
     def supervise(self, ending):

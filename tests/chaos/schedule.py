@@ -34,11 +34,12 @@ class Fault:
     pick: int  # chooses among equals
 
 
-def plan(count, seed):
+def plan(count, seed, spared):
     """Every kind comes once before any repeats, so that a short run meets them all."""
     chance = random.Random(seed)
-    kinds = chance.sample(list(WEIGHTS), len(WEIGHTS))
-    deck = [kind for kind, weight in WEIGHTS.items() for _ in range(weight)]
+    weights = {kind: weight for kind, weight in WEIGHTS.items() if kind[1] not in spared}
+    kinds = chance.sample(list(weights), len(weights))
+    deck = [kind for kind, weight in weights.items() for _ in range(weight)]
     while len(kinds) < count:
         kinds += chance.sample(deck, len(deck))
     return [
@@ -47,7 +48,7 @@ def plan(count, seed):
             *kind,
             delay_s=chance.uniform(*DELAY_S),
             seconds=chance.triangular(*PAUSE_S),
-            aimed=chance.random() < AIMED_SHARE or number < len(WEIGHTS),
+            aimed=chance.random() < AIMED_SHARE or number < len(weights),
             pick=chance.randrange(6),
         )
         for number, kind in enumerate(kinds[:count])

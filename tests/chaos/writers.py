@@ -25,7 +25,7 @@ INSERT = """
 WITH given AS (
     SELECT * FROM unnest(%(tags)s, %(payloads)s) WITH ORDINALITY AS g (tag, payload, n)
 ), event AS (
-    INSERT INTO baton.outbox (topic, key, payload)
+    INSERT INTO {table} (topic, key, payload)
     SELECT %(topic)s, %(key)s, payload FROM given ORDER BY n RETURNING payload, message_id
 )
 INSERT INTO ledger SELECT tag, %(base)s + n, message_id FROM given JOIN event USING (payload)
@@ -34,10 +34,11 @@ RETURNING tag, message_id::text
 
 
 class Writer:
-    def __init__(self, number, seed, database, journal, pulse):
+    def __init__(self, number, seed, database, table, journal, pulse):
         self.chance = random.Random(f"{seed}/{number}")
         self.tags = (f"{number}.{serial}" for serial in itertools.count())
         self.database = database
+        self.insert = INSERT.format(table=table)
         self.journal = journal
         self.pulse = pulse
 
@@ -105,7 +106,8 @@ class Writer:
             self.journal[tag] = events[-1]
         payloads = [event.payload for event in events]
         cursor.execute(
-            INSERT, dict(tags=tags, payloads=payloads, topic=TOPIC, key=key, base=version - count)
+            self.insert,
+            dict(tags=tags, payloads=payloads, topic=TOPIC, key=key, base=version - count),
         )
         for tag, message_id in cursor:
             self.journal[tag].message_id = message_id
