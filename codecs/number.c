@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "codecs/wide_power.h"
 
 enum {
     POWER_OF_FIVE_MAX = 27,   /* the last that fits in 63 bits */
@@ -168,6 +169,28 @@ static inline int leading_zeros(uint64_t value)
     return 63 - dropped - binary_magnitude((double)(int64_t)(value >> dropped));
 }
 
+static inline bool is_normal_magnitude(int magnitude, bool single)
+{
+    return magnitude >= (single ? FLT_MIN_EXP : DBL_MIN_EXP) &&
+           magnitude < (single ? FLT_MAX_EXP : DBL_MAX_EXP);
+}
+
+/* Leaves to libc whatever the error of the wide power could change. */
+static double convert_wide(uint64_t digits, int exponent, bool single)
+{
+    if (abs(exponent) > WIDE_POWER_MAX)
+        return convert_with_libc(digits, exponent, single);
+    int shift = leading_zeros(digits);
+    __uint128_t product = wide_power_times(exponent, digits << shift);
+    int64_t leading = (int64_t)(product >> 65 | 1);
+    double rounded = single ? (float)leading : (double)leading;
+    int scale = wide_power_magnitude(exponent) - shift + 2;
+    if ((uint64_t)product + 2 <= 2 ||
+        !is_normal_magnitude(binary_magnitude(rounded) + scale, single))
+        return convert_with_libc(digits, exponent, single);
+    return double_of_bits(bits_of_double(rounded) + ((uint64_t)scale << FRACTION_BITS));
+}
+
 static inline double convert(uint64_t digits, int exponent, bool single)
 {
     if (digits == 0)
@@ -176,7 +199,7 @@ static inline double convert(uint64_t digits, int exponent, bool single)
     if (!single && digits >> DBL_MANT_DIG == 0 && exponent <= 0 && exponent >= -18)
         return (double)(int64_t)digits / (double)(int64_t)powers_of_ten[-exponent];
     if (abs(exponent) > POWER_OF_FIVE_MAX)
-        return convert_with_libc(digits, exponent, single);
+        return convert_wide(digits, exponent, single);
 
     /* Finds the leading 62 bits or more. The last of them records whether any others follow, which
      * is all that rounding needs to know. */
@@ -238,7 +261,7 @@ static struct decimal shortest_with_libc(double value, bool single)
     }
 }
 
-/* A positive value times a power of ten, exactly. */
+/* A positive value times a power of ten. */
 struct scaled {
     __uint128_t value; /* with `shift` bits of fraction */
     int shift;
@@ -247,21 +270,66 @@ struct scaled {
     uint64_t high;
 };
 
-/* The result must be below 10^18. */
-static inline struct scaled scale(double value, bool single, int exponent)
+/* A positive value in quarters of the distance to the next one. */
+struct quarters {
+    uint64_t value;
+    uint64_t below; /* how far its range reaches down; it reaches 2 up */
+    int exponent;   /* of two, for a quarter */
+    bool odd;       /* a tie goes to the even mantissa, so this does not own its range's ends */
+};
+
+static inline struct quarters quarters_of(double value, bool single)
 {
     uint64_t hidden = UINT64_C(1) << FRACTION_BITS, fraction = bits_of_double(value) % hidden;
     int unused = single ? DBL_MANT_DIG - FLT_MANT_DIG : 0;
-    uint64_t mantissa = (hidden | fraction) >> unused, power = powers_of_five[exponent];
-    int shift = FRACTION_BITS - unused - binary_magnitude(value) - exponent + 2;
-    /* A quarter of the distance to the next value. */
-    __uint128_t quarter = shift < 0 ? power << -shift : power;
-    struct scaled scaled = {.value = quarter * (4 * mantissa), .shift = MAX(shift, 0)};
-    /* A tie goes to the even mantissa, so an odd one does not own the ends of its range. */
-    __uint128_t below = scaled.value - (fraction ? 2 * quarter : quarter) - 1 + mantissa % 2;
-    scaled.low = (uint64_t)(below >> scaled.shift) + 1;
-    scaled.high = (scaled.value + 2 * quarter - mantissa % 2) >> scaled.shift;
-    return scaled;
+    uint64_t mantissa = (hidden | fraction) >> unused;
+    return (struct quarters){4 * mantissa, fraction ? 2 : 1,
+                             binary_magnitude(value) - FRACTION_BITS + unused - 2, mantissa % 2};
+}
+
+static inline struct scaled scaled_of(__uint128_t low, __uint128_t value, __uint128_t high,
+                                      int shift, bool odd)
+{
+    return (struct scaled){value, shift, (uint64_t)((low - 1 + odd) >> shift) + 1,
+                           (uint64_t)((high - odd) >> shift)};
+}
+
+/* Exactly. The result must be below 10^18. */
+static inline struct scaled scale(double value, bool single, int exponent)
+{
+    struct quarters quarters = quarters_of(value, single);
+    uint64_t power = powers_of_five[exponent];
+    int shift = -quarters.exponent - exponent;
+    __uint128_t quarter = shift < 0 ? power << -shift : power, middle = quarter * quarters.value;
+    return scaled_of(middle - quarter * quarters.below, middle, middle + 2 * quarter, MAX(shift, 0),
+                     quarters.odd);
+}
+
+/* With 64 bits of fraction, the last few of which may be wrong. They matter only right beside a
+ * whole or a half: there this rounds to it, and sets `doubtful`. */
+static inline __uint128_t approximate(uint64_t quarters, int exponent, int shift, bool *doubtful)
+{
+    const uint64_t slack = 4, half = UINT64_C(1) << 63;
+    __uint128_t product = wide_power_times(exponent, quarters << shift);
+    uint64_t past = ((uint64_t)product + slack) % half;
+    if (past > slack)
+        return product;
+    *doubtful = true;
+    return product + slack - past;
+}
+
+/* As scale, for any exponent that gives 17 or 18 digits. Returns false if it cannot be sure. */
+static inline bool scale_wide(double value, bool single, int exponent, struct scaled *scaled)
+{
+    struct quarters quarters = quarters_of(value, single);
+    int shift = quarters.exponent + wide_power_magnitude(exponent) + 1;
+    bool doubtful = false;
+    *scaled =
+        scaled_of(approximate(quarters.value - quarters.below, exponent, shift, &doubtful),
+                  approximate(quarters.value, exponent, shift, &doubtful),
+                  approximate(quarters.value + 2, exponent, shift, &doubtful), 64, quarters.odd);
+    /* An integer over a small power of five cannot come that close without being whole. */
+    return !doubtful || (exponent < 0 && exponent > -POWER_OF_FIVE_MAX + 2);
 }
 
 /* Drops digits from the range if some number in it ends in that many zeros. */
@@ -290,9 +358,12 @@ static inline uint64_t nearest(const struct scaled *scaled, int dropped)
 static inline struct decimal shortest(double value, bool single)
 {
     int exponent = 16 - (binary_magnitude(value) * 78913 >> 18); /* 78913 / 2^18 is log10(2) */
-    if (exponent < 0 || exponent > POWER_OF_FIVE_MAX)
+    struct scaled scaled;
+    if (exponent >= 0 && exponent <= POWER_OF_FIVE_MAX)
+        scaled = scale(value, single, exponent);
+    else if (!is_normal_magnitude(binary_magnitude(value), single) ||
+             !scale_wide(value, single, exponent, &scaled))
         return shortest_with_libc(value, single);
-    struct scaled scaled = scale(value, single, exponent);
     int dropped = narrow(&scaled, 1000, 3);
     if (dropped) {
         dropped += narrow(&scaled, 100000000, 8);

@@ -1,5 +1,5 @@
 /* Numbers between text, decimal and binary. libc's conversions take hundreds of nanoseconds and
- * depend on the locale, so they serve only for very large and very small magnitudes. */
+ * depend on the locale, so they serve only for subnormal values and the rarest roundings. */
 #pragma once
 
 #include <stdint.h>

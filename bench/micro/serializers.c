@@ -83,7 +83,7 @@ static void coordinates(struct buffer *out, unsigned *seed)
     add_doubles(out, seed, 90);
 }
 
-/* The worst case, in which libc converts every number. */
+/* These are scaled by wide powers of ten. */
 static void tiny_doubles(struct buffer *out, unsigned *seed)
 {
     add_doubles(out, seed, 1e-20);

@@ -64,7 +64,8 @@ TEST(decimals_round_as_with_strtod)
     for (int round = 0; round < 100000; round++) {
         char text[64];
         snprintf(text, sizeof text, "%" PRIu64 "e%d", random_bits(&seed) >> random_below(&seed, 64),
-                 (int)random_below(&seed, 61) - 30);
+                 round % 2 ? (int)random_below(&seed, 61) - 30
+                           : (int)random_below(&seed, 701) - 350);
         assert_rounds_as_libc(text);
     }
 }
@@ -97,6 +98,14 @@ TEST(binary_values_print_their_shortest_digits)
             assert_shortest(double_of_bits((exponent << 52) + step), false);
     for (uint32_t exponent = 1; exponent < 255; exponent++)
         assert_shortest(float_of_bits(exponent << 23), true);
+    for (int exponent = -323; exponent < 308; exponent++) {
+        char text[NUMBER_BYTES_MAX];
+        for (int digit = 1; digit < 10; digit++) {
+            snprintf(text, sizeof text, "%de%d", digit, exponent);
+            assert_rounds_as_libc(text);
+            assert_shortest(strtod(text, NULL), false);
+        }
+    }
     unsigned seed = 3;
     for (int round = 0; round < 30000; round++) {
         uint64_t exponent = 1023 - 45 + random_below(&seed, 110);
@@ -104,6 +113,8 @@ TEST(binary_values_print_their_shortest_digits)
         double price = rand_r(&seed) / (double)powers_of_ten[random_below(&seed, 12)];
         assert_shortest(round % 2 ? value : -price, false);
         assert_shortest((float)(round % 2 ? -value : price), true);
+        assert_shortest(double_of_bits(random_bits(&seed) % bits_of_double(INFINITY)), false);
+        assert_shortest(float_of_bits(random_bits(&seed) % bits_of_float(INFINITY)), true);
     }
 }
 
