@@ -31,6 +31,7 @@ struct kafka {
     struct topics topics;
     size_t in_flight;
     bool queue_full;
+    bool emptying; /* it pulls no more events until it has none */
     struct task report_task;
 
     /* Read once per turn. */
@@ -183,13 +184,38 @@ static bool can_send(const struct kafka *kafka)
     return kafka->producer && !kafka->retiring && !kafka->queue_full;
 }
 
+static size_t event_count(const struct kafka *kafka)
+{
+    return kafka->in_flight + topics_waiting_count(&kafka->topics);
+}
+
+/* An event for a partition that the topic seems to lack shares no queue with the others of its key.
+ * So it goes when the sink has nothing else, and nothing follows until its fate is known. */
+static void isolate(struct kafka *kafka, struct partition *scout)
+{
+    kafka->emptying = true;
+    if (event_count(kafka) > 1)
+        give_back(kafka, partition_take_waiting(scout));
+}
+
+static void pull_events(struct kafka *kafka)
+{
+    struct error error;
+    kafka->emptying = kafka->emptying && event_count(kafka) > 0;
+    for (struct event *event;
+         can_send(kafka) && !kafka->emptying && (event = writer_next(kafka->writer));) {
+        if (!topics_queue(&kafka->topics, event, kafka->producer, &error))
+            writer_rejected(kafka->writer, event, BLAME_KNOWN, error.text);
+        else if (partition_of(event)->index == PARTITION_SCOUT &&
+                 partition_of(event)->topic->partition_count)
+            isolate(kafka, partition_of(event));
+    }
+}
+
 static void kafka_send(void *sink)
 {
     struct kafka *kafka = sink;
-    struct error error;
-    for (struct event *event; can_send(kafka) && (event = writer_next(kafka->writer));)
-        if (!topics_queue(&kafka->topics, event, kafka->producer, &error))
-            writer_rejected(kafka->writer, event, BLAME_KNOWN, error.text);
+    pull_events(kafka);
     read_clocks(kafka);
     size_t before = kafka->in_flight;
     for (struct wave wave;

@@ -208,6 +208,14 @@ struct chain partition_take_waiting(struct partition *partition)
     return chain_take(&partition->waiting);
 }
 
+size_t topics_waiting_count(const struct topics *topics)
+{
+    size_t count = 0;
+    for (const struct topic *topic = topics->first; topic; topic = topic->next)
+        count += topic->waiting_count;
+    return count;
+}
+
 struct chain topics_take_waiting(struct topics *topics)
 {
     struct chain events = {0};

@@ -82,6 +82,7 @@ void topic_note_too_large(struct topic *topic, size_t bytes);
 
 struct chain partition_take_waiting(struct partition *partition);
 struct chain topics_take_waiting(struct topics *topics);
+size_t topics_waiting_count(const struct topics *topics);
 
 /* Lets go of the producer's handles and of what was learnt through it. */
 void topics_detach(struct topics *topics);
