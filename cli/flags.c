@@ -241,7 +241,13 @@ static void print_flag(const char *name, const char *value, const char *help, co
     for (char *letter = flag; *letter != ' '; letter++)
         if (*letter == '_')
             *letter = '-';
-    fprintf(out, "  %-26s %s", flag, help);
+    enum {
+        FLAG_WIDTH = 26,
+    };
+    if (strlen(flag) > FLAG_WIDTH)
+        fprintf(out, "  %s\n  %*s %s", flag, FLAG_WIDTH, "", help);
+    else
+        fprintf(out, "  %-*s %s", FLAG_WIDTH, flag, help);
     fprintf(out, fallback ? " (default %s)\n" : "%.0s\n", fallback ? fallback : "");
     free(flag);
 }

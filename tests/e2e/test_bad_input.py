@@ -225,4 +225,6 @@ def test_help_goes_to_stdout(baton, command):
     assert f"\n  {command} " in baton("--help").ends().output
     process = baton(command, "--help").ends()
     assert "--from" in process.output
+    flags = [line for line in process.output.splitlines() if line.startswith("  --")]
+    assert all(len(line.split()) == 2 or line[28] == " " != line[29] for line in flags)
     assert process.log == ""
