@@ -47,6 +47,7 @@ struct event {
     struct event *next;
     struct batch *batch;
     uint8_t outcome;
+    bool swollen; /* its encoded copy counts against its worker's limit */
     /* The sink's. A suspect was in a group that the broker rejected, and must be sent alone. */
     bool suspect;
     bool returned;

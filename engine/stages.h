@@ -99,6 +99,11 @@ struct worker {
     struct port *to_writers;
     const struct codec_type *codec_type; /* may be null */
     void *codec;
+
+    struct chain waiting;
+    atomic_size_t excess; /* writers take it off */
+    size_t excess_max;
+    struct task work_task;
 };
 
 struct writer {
@@ -159,6 +164,9 @@ struct pipeline {
 void reader_init(struct reader *reader, struct pipeline *pipeline, struct core *core);
 void worker_init(struct worker *worker, struct pipeline *pipeline, struct core *core, size_t arena);
 void worker_free(struct worker *worker);
+/* These two may be called from any core. A writer tells when it has finished a swollen event. */
+void worker_relieve(struct pipeline *pipeline, const struct event *event);
+bool worker_is_full(const struct worker *worker);
 void writer_init(struct writer *writer, struct pipeline *pipeline, struct core *core, size_t arena,
                  const struct sink_config *config);
 

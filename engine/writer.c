@@ -72,6 +72,8 @@ static void finish(struct writer *writer, struct event *event, enum outcome outc
         holds_add(&writer->holds, event);
     writer->turned_away += turned_away && !event->batch->round;
     gate_leave(&writer->gate, event);
+    if (event->swollen)
+        worker_relieve(writer->pipeline, event);
     port_send(&writer->to_reader, event);
 }
 
@@ -155,12 +157,19 @@ static void delay(struct writer *writer, struct event *event, int64_t delay_us)
     send_soon(writer);
 }
 
+static bool lacks_room(const struct pipeline *pipeline)
+{
+    bool lacks = atomic_load_explicit(&pipeline->reader.starved, memory_order_relaxed);
+    for (int64_t i = 0; i < pipeline->config->shards; i++)
+        lacks |= worker_is_full(&pipeline->workers[i]);
+    return lacks;
+}
+
 /* Events that wait for another attempt keep their buffers, and so do those behind them. Rather than
  * hold up all other keys, they give up their attempts. */
 static bool delays_stall_the_pipeline(struct writer *writer, int64_t now_us)
 {
-    if (writer->progressed ||
-        !atomic_load_explicit(&writer->pipeline->reader.starved, memory_order_relaxed))
+    if (writer->progressed || !lacks_room(writer->pipeline))
         writer->stalled_since_us = 0;
     else if (!writer->stalled_since_us)
         writer->stalled_since_us = now_us;

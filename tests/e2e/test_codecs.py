@@ -3,7 +3,10 @@
 import gzip
 import json
 import random
+import re
+import subprocess
 from datetime import datetime
+from pathlib import Path
 
 import brotli
 import lz4.frame
@@ -15,6 +18,7 @@ from support.layouts import set_properties
 from support.marks import on_brokers_and_file
 from support.parking import parked_ids, reasons
 from support.rabbitmq import Queue
+from support.waiting import assert_stays
 
 DECOMPRESS = {
     "gzip": gzip.decompress,
@@ -179,3 +183,26 @@ def test_sinks_are_chosen_by_headers(baton, db, make_file):
 )
 def test_bad_settings_are_refused(baton, closed_port, flags, cause):
     baton.run(f"postgres://127.0.0.1:{closed_port}/shop", "stdout", *flags.split()).fails(2, cause)
+
+
+def test_memory_stays_bounded_when_small_payloads_grow_large(baton, empty_db):
+    """Expansion repeats the long name in each object, which makes 4 KB into 1 MB."""
+    payload = json.dumps({"rows": [{"n" * 1000: 1}] + [{}] * 900})
+    empty_db.sql(
+        "CREATE TABLE outbox (id bigint PRIMARY KEY, aggregatetype text, aggregateid text,"
+        " payload text)"
+    )
+    empty_db.sql("INSERT INTO outbox SELECT n, 't', n, %s FROM generate_series(1, 600) n", payload)
+    flags = ["--layout=debezium", "--mode=delete"]
+    baton.init(empty_db, *flags)
+    flags += ["--debezium-value=json", "--debezium-expand", "--threads=2"]
+    relay = baton.run(empty_db, "stdout", *flags, stdout=subprocess.PIPE).wait_until_relaying()
+    status = Path(f"/proc/{relay.popen.pid}/status")
+
+    def peak_kib():
+        return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1])
+
+    assert_stays(lambda: peak_kib() < 200 << 10, 1.5, "memory to stay low while nothing is read")
+    sent = [json.loads(relay.popen.stdout.readline())["key"] for _ in range(30)]
+    assert sent == [str(n) for n in range(1, 31)]
+    relay.kill()

@@ -183,6 +183,7 @@ static void make_world(struct simulation *simulation)
     world->event_interval_us = 1 + pick(simulation, 40 * MILLISECOND);
     world->delay_us = 5 * MILLISECOND + pick(simulation, 50 * MILLISECOND);
     world->one_per_key = pick(simulation, 2);
+    world->swelling = world->event_count % 4 == 0;
     world->faults = simulation->faults = pick(simulation, 4);
     for (int64_t count = pick(simulation, 5); count; count--)
         world->bad_until_us[1 + pick(simulation, world->event_count)] =

@@ -108,6 +108,21 @@ static void *sink_open(struct writer *writer)
     return sink;
 }
 
+/* Only the size is ever read. */
+static bool swell(struct event *event, struct arena *arena, struct error *error)
+{
+    (void)arena, (void)error;
+    event->encoded.size = event->id % 3 ? 0 : (size_t)event->id % 7 * 20 * KIB;
+    return true;
+}
+
+const struct sink_type made_up_swelling_sink = {
+    .encode = swell,
+    .open = sink_open,
+    .send = sink_send,
+    .close = actor_close,
+};
+
 const struct sink_type made_up_sink = {
     .open = sink_open,
     .send = sink_send,

@@ -23,6 +23,7 @@ static void drain(enum runtime_reactor reactor, size_t threads, int64_t shards)
         .event_interval_us = 1,
         .delay_us = 100,
         .one_per_key = shards % 2,
+        .swelling = threads == 2,
         .faults = threads > 2,
         .bad_until_us[EVENTS_MAX - 3 * KEY_STRIDE - 1] = INT64_MAX,
     };

@@ -5,7 +5,7 @@ void relay_configure(struct relay *relay, struct world *world, int64_t shards)
     struct error error;
     *relay = (struct relay){.world = world};
     relay->sink = (struct sink_config){
-        .type = &made_up_sink,
+        .type = world->swelling ? &made_up_swelling_sink : &made_up_sink,
         .options = relay,
         .label = "the broker",
         .route = {.destination = template_parse("{topic}", &error),

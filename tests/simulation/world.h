@@ -25,6 +25,7 @@ struct world {
     int64_t event_interval_us; /* between commits */
     int64_t delay_us;          /* the usual longest time that an actor takes */
     bool one_per_key;
+    bool swelling;
     bool faults;                          /* lost connections and answers, nacks, stalls */
     int64_t bad_until_us[EVENTS_MAX + 1]; /* until then the broker rejects the event */
 
@@ -65,6 +66,7 @@ struct actor {
 extern const struct source_mode made_up_source;
 extern const struct store_type made_up_store;
 extern const struct sink_type made_up_sink;
+extern const struct sink_type made_up_swelling_sink; /* which makes codec workers wait */
 
 void relay_configure(struct relay *relay, struct world *world, int64_t shards);
 /* Before the pipeline is freed. Actors that are still open go as in a crash. */
