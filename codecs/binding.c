@@ -22,6 +22,8 @@ struct slot {
 };
 
 struct binding {
+    struct arena scratch; /* for values that are spelled or rendered */
+    size_t scratch_bytes; /* about */
     const struct mapping *mapping;
     struct slot slots[MAPPING_NAMES_MAX]; /* one for each of its names */
     struct raytree_shape *state;
@@ -39,8 +41,6 @@ struct binding {
     bool payload_is_hex;
     bool faulty;
     struct error fault;
-    struct arena scratch;
-    size_t scratch_bytes; /* about */
 };
 
 static bool is_time(enum value_type type)
@@ -262,7 +262,9 @@ size_t binding_take(struct binding *binding, const struct source_row *row)
 
 static struct slice keep(char **out, struct slice text)
 {
-    struct slice copy = {text.data ? *out : NULL, text.size};
+    if (!text.data)
+        return (struct slice){0};
+    struct slice copy = {*out, text.size};
     *out = slice_put(*out, text);
     return copy;
 }
@@ -309,8 +311,8 @@ void binding_put(struct binding *binding, void *memory, struct event *event)
     *origin =
         (struct origin){.name = keep(&out, binding->row.name), .binary = binding->payload_is_hex};
     event->message_id = keep(&out, binding->fields[MAPPED_MESSAGE_ID]);
-    event->topic = keep(&out, binding->fields[MAPPED_TOPIC]);
-    event->topic = event->topic.data ? event->topic : SLICE("");
+    struct slice topic = binding->fields[MAPPED_TOPIC];
+    event->topic = topic.data ? keep(&out, topic) : SLICE("");
     event->key = keep(&out, binding->fields[MAPPED_KEY]);
     event->type = keep(&out, binding->fields[MAPPED_TYPE]);
     for (size_t i = 0; i < binding->header_count; i++) {

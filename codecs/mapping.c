@@ -194,7 +194,7 @@ int column_find(const struct column *columns, size_t count, struct slice name)
 {
     int alike = NO_COLUMN;
     for (size_t i = 0; i < count; i++) {
-        if (slice_equal(slice_of(columns[i].name), name))
+        if (slice_equal((struct slice){columns[i].name, strlen(columns[i].name)}, name))
             return (int)i;
         if (alike == NO_COLUMN && is_alike(columns[i].name, name))
             alike = (int)i;

@@ -16,4 +16,4 @@ void *login_to_store(const void *config, struct history history, struct error *e
 void *login_to_read(const void *config, struct history history, struct error *error);
 void *login_to_listen(const void *config, struct history history, struct error *error);
 void *login_to_stream(const void *config, struct history history, struct error *error);
-void login_discard(void *login);
+void login_discard(void *self);

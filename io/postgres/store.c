@@ -292,7 +292,7 @@ static void park_whole(struct store *store, const struct event *event, size_t co
                     sql_integer(store->config->park_limit).text,
                     sql_integer(store->config->park_limit_bytes).text,
                     shape ? shape->mark_parked : NULL, shape ? shape->id : NULL, id_array,
-                    options->mode == MODE_MARK ? shape->pending : "false"));
+                    shape && options->mode == MODE_MARK ? shape->pending : "false"));
     buffer_free(&events);
     buffer_free(&names);
     free(id_array);

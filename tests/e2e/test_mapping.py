@@ -56,7 +56,7 @@ def test_each_type_of_id_and_payload(baton, db, make_file, mode):
         ("bigint", [-(2**63), 7, 2**63 - 1], "json", document, document.encode()),
         ("uuid", [str(uuid.uuid4()) for _ in "abc"], "jsonb", document, None),
         ("text", [ODD, "", "NULL", " a "], "bytea", b"\0\xff\\x", b"\0\xff\\x"),
-        ("char(4)", ["ab", "abcd", "a"], "numeric", "1.10", b"1.10"),
+        ("char(4)", ["ab  ", "abcd", "a   "], "inet", "127.0.0.1", b"127.0.0.1"),
     ]
     db.sql(f"ALTER DATABASE {db.name} SET bytea_output = escape")
     db.sql(f"ALTER DATABASE {db.name} SET standard_conforming_strings = off")

@@ -185,7 +185,8 @@ TEST(a_made_up_message_id_depends_on_the_table_and_the_row_alone)
         made_up_id("t", ROW("1", "k", "other")),
     };
     for (size_t i = 0; i < count_of(ids); i++) {
-        assert_int_equal(strcmp(ids[i], "a27a4b1f-4046-810c-b2fb-6c095df2941d") == 0, i < 2);
+        assert_int_equal(
+            slice_equal(slice_of(ids[i]), SLICE("a27a4b1f-4046-810c-b2fb-6c095df2941d")), i < 2);
         free(ids[i]);
     }
 }
