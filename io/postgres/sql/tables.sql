@@ -45,12 +45,12 @@ BEGIN
 
     -- Changes when the table is made anew or one of its sequences is restarted.
     CREATE FUNCTION baton.numbering(source regclass) RETURNS text
-    LANGUAGE plpgsql STABLE AS $$
+    LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
     BEGIN
         RETURN source::oid || ARRAY(
-            SELECT relfilenode FROM pg_depend JOIN pg_class c ON c.oid = objid
-            WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, source, 'pg_class'::regclass)
-                AND refobjsubid > 0 AND relkind = 'S' ORDER BY 1)::text;
+            SELECT pg_relation_filenode(objid) FROM pg_depend
+            WHERE refclassid = 'pg_class'::regclass AND refobjid = source AND classid = refclassid
+                AND (SELECT true FROM pg_sequence WHERE seqrelid = objid) ORDER BY 1)::text;
     END $$;
 
     -- With the table locked. Once its ids have started over, those in flight belong to other rows.
