@@ -226,7 +226,11 @@ BEGIN
             PERFORM baton.check_rivals(outbox_name, new_mode);
             INSERT INTO baton.pipelines (outbox, name, destination, retention, mode)
             VALUES (outbox_name, pipeline_name, new_destination, new_retention, new_mode)
-            RETURNING * INTO pipeline;
+            ON CONFLICT DO NOTHING RETURNING * INTO pipeline;
+            -- A logical migration leaves the sequence behind. The next try gets a higher id.
+            IF NOT FOUND THEN
+                RETURN;
+            END IF;
             INSERT INTO baton.positions (pipeline_id, position) VALUES (pipeline.id, first_position);
         END IF;
         PERFORM baton.check_mode(pipeline, new_mode, new_slot, new_publication);
