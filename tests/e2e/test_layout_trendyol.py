@@ -124,3 +124,17 @@ def test_keys_keep_their_partitions_from_a_table_with_quoted_names(baton, empty_
     outbox.drain(topic)
     assert len(topic.read()) == 40
     assert_partitioned_as_by_dotnet(topic)
+
+
+def test_a_corrected_row_replaces_its_parked_event(outbox, make_queue):
+    queue = make_queue()
+    queue.bind(queue.topic, exchange_type="fanout")
+    bad = insert(outbox, queue.topic, body="{")
+    insert(outbox, queue.topic, body="2")
+    outbox.drain(queue, code=3)
+    outbox.db.sql("UPDATE outbox SET Body = '1', StatusId = 1 WHERE Id = %s", bad)
+    relay = outbox.baton.run(outbox.db, queue, *outbox.flags)
+    wait_until(lambda: set(outbox.column("StatusId")) == {DELIVERED}, "both to be delivered")
+    relay.stop()
+    assert [json.loads(message.payload)["message"] for message in queue.read()] == [1, 2]
+    assert not reasons(outbox.db)

@@ -97,7 +97,9 @@ BEGIN
     END $$;
 
     -- Parks events that come whole, as many as fit the limits, and says how many. In the WAL an origin
-    -- is read again after a crash, and then counts as done. In a table it is a row set back to pending.
+    -- is read again after a crash, and then counts as done. A marked row is read again when it was set
+    -- back to pending, and takes the place of its old copy. Its time tells it from a row that only has
+    -- the same id.
     CREATE FUNCTION baton.park(
         claim_token uuid, events baton.parked[], new_routes bigint, events_max bigint,
         bytes_max bigint, OUT taken bigint, OUT total bigint)
@@ -106,19 +108,29 @@ BEGIN
         pipeline baton.pipelines := baton.lock_pipeline(claim_token);
         claim baton.claims := baton.check_claim(claim_token);
         event baton.parked;
+        old baton.parked;
         fitting baton.parked[] := '{}';
     BEGIN
         taken := 0;
         total := pipeline.parked_count;
         FOREACH event IN ARRAY events LOOP
-            IF pipeline.mode <> 'wal' OR NOT EXISTS (
-                SELECT FROM baton.parked p WHERE p.origin = event.origin AND p.pipeline_id + 0 = pipeline.id
-            ) THEN
+            event.pipeline_id := pipeline.id;
+            SELECT * INTO old FROM baton.parked p
+            WHERE p.origin = event.origin AND p.pipeline_id + 0 = pipeline.id
+                AND (pipeline.mode = 'wal' OR pipeline.mode = 'mark'
+                    AND (p.created_at, p.order_hash + 0) = (event.created_at, event.order_hash));
+            IF NOT FOUND THEN
                 EXIT WHEN total >= events_max OR pipeline.parked_bytes >= bytes_max;
-                event.pipeline_id := pipeline.id;
                 fitting := fitting || event;
                 total := total + 1;
                 pipeline.parked_bytes := pipeline.parked_bytes + event.size;
+            ELSIF pipeline.mode = 'mark' THEN
+                event.id := old.id;
+                event.reason := coalesce(event.reason, old.reason);
+                fitting := fitting || event;
+                DELETE FROM baton.parked p WHERE (p.pipeline_id, p.id) = (old.pipeline_id, old.id);
+                DELETE FROM baton.parked_keys k
+                WHERE (k.pipeline_id, k.order_hash) = (old.pipeline_id, old.order_hash);
             END IF;
             taken := taken + 1;
         END LOOP;
