@@ -12,6 +12,7 @@ struct cleaning {
     struct cleaner *cleaner;
     const struct pipeline_config *config;
     bool ok;
+    bool hopeless;
     struct error error;
 };
 
@@ -50,6 +51,25 @@ static bool delete_delivered(struct cleaning *cleaning, PGconn *connection)
     return ok;
 }
 
+/* A stream goes on in silence when its table leaves the publication, and the slot passes its rows.
+ */
+static bool check_slot(struct cleaning *cleaning, PGconn *connection)
+{
+    const struct source_config *config = &cleaning->config->source;
+    PGresult *result = session_query(
+        connection, config,
+        "SELECT baton.slot_trouble(p, $2) FROM baton.pipelines p "
+        "WHERE outbox = :'outbox' AND name = $1",
+        SQL_VALUES(cleaning->config->name, sql_boolean(postgres_options_of(config)->has_table)),
+        &cleaning->error);
+    cleaning->hopeless = PQntuples(result) && !PQgetisnull(result, 0, 0);
+    bool ok = cleaning->hopeless
+                  ? fail(&cleaning->error, "%s: %s", config->label, PQgetvalue(result, 0, 0))
+                  : result != NULL;
+    PQclear(result);
+    return ok;
+}
+
 static bool has_partitions(const struct postgres_options *options)
 {
     return options->layout == LAYOUT_BATON && options->has_table && options->mode != MODE_DELETE;
@@ -60,13 +80,13 @@ static void clean(struct job *job)
     struct cleaning *cleaning = container_of(job, struct cleaning, job);
     const struct postgres_options *options = postgres_options_of(&cleaning->config->source);
     PGconn *connection = session_connect(&cleaning->config->source, &cleaning->error);
-    cleaning->ok = connection &&
+    cleaning->ok = connection && (options->mode != MODE_WAL || check_slot(cleaning, connection)) &&
                    (!has_partitions(options) ||
                     repeat(cleaning, connection, "SELECT :\"outbox_clean\"()", NULL)) &&
                    (!options->clean || delete_delivered(cleaning, connection)) &&
                    (options->mode != MODE_WAL ||
-                    repeat(cleaning, connection, "SELECT baton.clean_backlog(:'outbox', $1, $2)",
-                           SQL_VALUES(cleaning->config->name, sql_boolean(options->has_table))));
+                    repeat(cleaning, connection, "SELECT baton.clean_backlog(:'outbox', $1)",
+                           SQL_VALUES(cleaning->config->name)));
     PQfinish(connection);
 }
 
@@ -79,12 +99,14 @@ static void on_cleaned(struct job *job)
 {
     struct cleaning *cleaning = container_of(job, struct cleaning, job);
     struct cleaner *cleaner = cleaning->cleaner;
-    if (!cleaning->ok &&
+    if (!cleaning->ok && !cleaning->hopeless &&
         log_limit_allows(&cleaner->log_limit, core_now_us(job->core), LOG_REPEAT_US))
         log_warning(reader_log(cleaner->reader), "clean-up failed: %s (will retry)",
                     cleaning->error.text);
     cleaner->cleaning = NULL;
     timer_set(job->core, &cleaner->timer, backoff_next_us(&cleaner->interval));
+    if (cleaning->hopeless)
+        reader_fail(cleaner->reader, &cleaning->error);
     discard(job);
 }
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/timestamp.h"
 #include "codecs/json_reader.h"
 
 enum {
@@ -54,14 +55,29 @@ static bool is_outbox(const struct table *table, const struct wal_message *relat
                       slice_equal(relation->name, slice_of(table->name))));
 }
 
+/* A mapping has today's names. So columns get those, and the ones added since are appended, unless
+ * one has vanished, whose place they may have taken. Returns the new count. */
+static size_t bring_up_to_date(struct column *columns, size_t count, const struct shape *shape)
+{
+    for (size_t i = 0; i < MIN(count, shape->unmoved_count); i++)
+        memcpy(columns[i].name, shape->columns[i].name, sizeof columns[i].name);
+    for (size_t i = 0; i < count; i++)
+        if (i == shape->count || strcmp(columns[i].name, shape->columns[i].name) != 0)
+            return count;
+    memcpy(columns + count, shape->columns + count, (shape->count - count) * sizeof *columns);
+    for (size_t i = count; i < shape->count; i++)
+        columns[i].nullable = true;
+    return shape->count;
+}
+
 bool decoder_learn(struct decoder *decoder, const struct wal_message *relation,
-                   const struct shape *shape, struct error *error)
+                   const struct shape *shape, bool older, struct error *error)
 {
     const struct postgres_options *options = decoder->options;
     if (!is_outbox(&options->table, relation, shape))
         return true;
     size_t count = relation->column_count;
-    struct column *columns = allocate(count * sizeof *columns);
+    struct column *columns = allocate(MAX(count, shape->count) * sizeof *columns);
     uint32_t *type_oids = allocate(count * sizeof *type_oids);
     bool ok = (count <= COLUMNS_MAX && pgoutput_read_relation(relation, columns, type_oids)) ||
               fail(error, "its description is malformed");
@@ -70,13 +86,21 @@ bool decoder_learn(struct decoder *decoder, const struct wal_message *relation,
     binding_free(decoder->inserts);
     decoder->inserts =
         ok ? binding_make(options->mapping, columns, count, options->table.display, error) : NULL;
+    if (ok && !decoder->inserts && older && relation->relation == shape->oid) {
+        count = bring_up_to_date(columns, count, shape);
+        decoder->inserts =
+            binding_make(options->mapping, columns, count, options->table.display, error);
+    }
     decoder->relation = relation->relation;
-    decoder->column_count = count;
+    decoder->column_count = relation->column_count;
+    decoder->later_count = count - relation->column_count;
     free(columns);
     free(type_oids);
     return decoder->inserts ||
-           fail_within(error, "table %s, as its publication gave it then, does not fit its layout",
-                       options->table.display);
+           fail_within(error, "table %s%s does not fit its layout", options->table.display,
+                       older ? ", as it was when a row in the slot was written (write NAME? for a "
+                               "column that came or went),"
+                             : " has changed, and");
 }
 
 bool decoder_wants(const struct decoder *decoder, const struct wal_message *change)
@@ -109,6 +133,11 @@ static bool read_member(struct decoder *decoder, const struct header *member)
     decoder->values[column] = member->value;
     if (memchr(member->value.data, '\0', member->value.size))
         return fail(&decoder->fault, "its %s has a NUL", decoder->members[column].name);
+    int64_t time_us;
+    if (decoder->members[column].type == TYPE_TIMESTAMPTZ &&
+        !timestamp_parse(member->value, &time_us))
+        return fail(&decoder->fault, "its %s is not a time in RFC 3339",
+                    decoder->members[column].name);
     return decoder->members[column].type != TYPE_BYTEA || is_bytea(member->value) ||
            fail(&decoder->fault, "its %s is not \\x and hex digits", decoder->members[column].name);
 }
@@ -139,6 +168,9 @@ size_t decoder_take(struct decoder *decoder, const struct wal_message *change, s
     if (change->kind == WAL_INSERT && (change->column_count != decoder->column_count ||
                                        !pgoutput_read_insert(change, decoder->values)))
         return 0;
+    if (change->kind == WAL_INSERT && decoder->later_count)
+        memset(decoder->values + decoder->column_count, 0,
+               decoder->later_count * sizeof *decoder->values);
     if (change->kind == WAL_INSERT || read_message(decoder, change->body))
         return binding_take(decoder->binding, &decoder->row);
     error_prefix(&decoder->fault, "the message must be a JSON object with a row's columns");

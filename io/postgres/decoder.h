@@ -12,6 +12,7 @@ struct decoder {
     /* The outbox as it was at the point that the stream has reached. */
     uint32_t relation;
     size_t column_count;
+    size_t later_count; /* of columns that were added since, and count as null */
     struct binding *inserts;
     struct slice *values;
 
@@ -31,9 +32,10 @@ bool decoder_open(struct decoder *decoder, const struct postgres_options *option
                   struct error *error);
 void decoder_close(struct decoder *decoder);
 
-/* The shape is today's, or null without a table. */
+/* The shape is today's, or null without a table. `older` says that the change was made before it
+ * was read. */
 bool decoder_learn(struct decoder *decoder, const struct wal_message *relation,
-                   const struct shape *shape, struct error *error);
+                   const struct shape *shape, bool older, struct error *error);
 bool decoder_wants(const struct decoder *decoder, const struct wal_message *change);
 /* As binding_take and binding_put. The size is 0 if the server's bytes are malformed. */
 size_t decoder_take(struct decoder *decoder, const struct wal_message *change, struct slice name,

@@ -110,19 +110,22 @@ static bool create_slot(const struct init *init)
     if (options->mode != MODE_WAL)
         return true;
     const char *id = mapping_name(options->mapping, ROLE_ID);
+    const char *pending = setting_value(options->mapping->fragments[FRAGMENT_PENDING]);
     char *existing_rows = slice_copy(option_choice(EXISTING_ROWS_NAMES, options->existing_rows));
     if (!init->connection)
         fputs("-- Each of the following statements needs a transaction of its own.\n", init->out);
-    bool ok = step(init, "SELECT baton.prepare_slot(:'outbox', $1, $2, $3, $4, $5, $6);",
-                   SQL_VALUES(init->name, sql_boolean(options->has_table),
-                              setting_value(options->slot), setting_value(options->publication),
-                              existing_rows, sql_boolean(init->request->recover))) &&
-              step(init, "SELECT baton.create_slot(:'outbox', $1);", SQL_VALUES(init->name)) &&
-              (!options->has_table ||
-               step(init, "SELECT baton.list_backlog(:'outbox', $1, $2, $3, $4);",
-                    SQL_VALUES(init->name, id, mapping_name(options->mapping, ROLE_ORDER),
-                               setting_value(options->mapping->fragments[FRAGMENT_PENDING])))) &&
-              step(init, "SELECT baton.open_slot(:'outbox', $1, $2);", SQL_VALUES(init->name, id));
+    bool ok =
+        step(init, "SELECT baton.prepare_slot(:'outbox', $1, $2, $3, $4, $5, $6);",
+             SQL_VALUES(init->name, sql_boolean(options->has_table), setting_value(options->slot),
+                        setting_value(options->publication), existing_rows,
+                        sql_boolean(init->request->recover))) &&
+        (!options->has_table || step(init, "SELECT baton.check_ids(:'outbox', $1, $2, $3);",
+                                     SQL_VALUES(init->name, id, pending))) &&
+        step(init, "SELECT baton.create_slot(:'outbox', $1);", SQL_VALUES(init->name)) &&
+        (!options->has_table ||
+         step(init, "SELECT baton.list_backlog(:'outbox', $1, $2, $3, $4);",
+              SQL_VALUES(init->name, id, mapping_name(options->mapping, ROLE_ORDER), pending))) &&
+        step(init, "SELECT baton.open_slot(:'outbox', $1, $2);", SQL_VALUES(init->name, id));
     free(existing_rows);
     return ok && (!init->connection || report_slot(init));
 }

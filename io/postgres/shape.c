@@ -15,6 +15,7 @@ enum attribute {
     ATTRIBUTE_TABLE_OID,
     ATTRIBUTE_SIGNATURE,
     ATTRIBUTE_PARTITIONED,
+    ATTRIBUTE_NUMBER,
 };
 
 #define INDEX_SQL                                                                                  \
@@ -29,7 +30,7 @@ static const char attributes_sql[] =
     "  format_type(atttypid, -1), typcategory = 'A', attnotnull, EXISTS (" INDEX_SQL "),"
     "  EXISTS (" INDEX_SQL " AND indisunique AND indnkeyatts = 1), seqrelid, seqcache,"
     "  attrelid, baton.signature(attrelid), attrelid IN (SELECT partrelid FROM "
-    "pg_partitioned_table) "
+    "pg_partitioned_table), attnum "
     "FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_sequence"
     "  ON seqincrement > 0 AND NOT seqcycle AND seqrelid = CASE WHEN attnum > 0 AND NOT "
     "attisdropped"
@@ -84,6 +85,7 @@ static void take_columns(struct shape *shape, const PGresult *attributes)
         column->nullable = !session_is_true(attributes, i, ATTRIBUTE_NOT_NULL);
         describe_builtin(oid_at(attributes, i, ATTRIBUTE_BASE_OID), column);
         shape->type_oids[i] = oid_at(attributes, i, ATTRIBUTE_TYPE_OID);
+        shape->unmoved_count += oid_at(attributes, i, ATTRIBUTE_NUMBER) == (uint32_t)i + 1;
     }
 }
 

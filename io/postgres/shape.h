@@ -10,6 +10,7 @@ struct shape {
     struct column *columns;
     uint32_t *type_oids;
     size_t count;
+    size_t unmoved_count; /* of the first columns, among which none was ever dropped */
     struct binding *binding;
     uint32_t oid;
     char *signature;

@@ -48,6 +48,7 @@ struct wal {
     char *slot;
     char *publication; /* as it goes in the command */
     bool lacks_failover;
+    uint64_t login_lsn; /* about where the WAL ended when the link read its shape */
     uint64_t drain_lsn;
 
     size_t room; /* events that may still be taken: of a page, or of the stream */
@@ -177,9 +178,10 @@ static void take_slot(struct wal *wal, struct slice row)
     wal->slot = slice_copy(fields[SLOT_NAME]);
     wal->publication = slice_copy(fields[SLOT_PUBLICATION]);
     wal->lacks_failover = fields[SLOT_LACKS_FAILOVER].data;
+    wal->login_lsn = row_integer(fields[SLOT_FLUSHED]);
     /* The claim's commit has flushed every earlier one. */
     if (reader_config(wal->reader)->drain && !wal->drain_lsn)
-        wal->drain_lsn = row_integer(fields[SLOT_FLUSHED]);
+        wal->drain_lsn = wal->login_lsn;
 }
 
 static struct event *add_event(struct wal *wal, size_t size)
@@ -279,7 +281,8 @@ static bool take_message(struct wal *wal, const struct wal_message *message)
         pass(wal, message->lsn);
         return true;
     case WAL_RELATION:
-        return decoder_learn(&wal->decoder, message, wal->link.shape, &error) ||
+        return decoder_learn(&wal->decoder, message, wal->link.shape,
+                             wal->position.lsn < wal->login_lsn, &error) ||
                fail_on_stream(wal, error.text);
     case WAL_INSERT:
     case WAL_MESSAGE:

@@ -1,7 +1,7 @@
 -- What baton needs to read the WAL. Running this again changes nothing.
 --
--- `baton init` sets a pipeline up in four transactions, each of which can be repeated: prepare_slot,
--- create_slot, list_backlog and open_slot. The pipeline is ready once it has a position.
+-- `baton init` sets a pipeline up in five transactions, each of which can be repeated: prepare_slot,
+-- check_ids, create_slot, list_backlog and open_slot. The pipeline is ready once it has a position.
 DO $baton_slots$
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('baton'), 0);
@@ -29,16 +29,22 @@ BEGIN
                         false)
     $$;
 
+    -- With a list of columns, one that is left out would look like one that was added later.
     CREATE FUNCTION baton.publishes(publication text, outbox_name text) RETURNS boolean
     LANGUAGE sql AS $$
         SELECT EXISTS (
             SELECT FROM pg_publication p JOIN pg_publication_tables t USING (pubname)
             WHERE p.pubname = publication AND p.pubinsert
-                AND ARRAY[t.schemaname, t.tablename]::text[] = parse_ident(outbox_name))
+                AND ARRAY[t.schemaname, t.tablename]::text[] = parse_ident(outbox_name)
+                AND NOT EXISTS (
+                    SELECT FROM pg_publication_rel r JOIN pg_class c ON c.oid = r.prrelid
+                    WHERE r.prpubid = p.oid AND c.relname = t.tablename
+                        AND c.relnamespace::regnamespace::text = quote_ident(t.schemaname)
+                        AND to_jsonb(r) ->> 'prattrs' IS NOT NULL))
     $$;
 
-    -- Raises an error unless the slot still holds all that the pipeline has yet to deliver.
-    CREATE FUNCTION baton.check_slot(pipeline baton.pipelines, has_table boolean) RETURNS void
+    -- Null if the slot still holds all that the pipeline has yet to deliver.
+    CREATE FUNCTION baton.slot_trouble(pipeline baton.pipelines, has_table boolean) RETURNS text
     LANGUAGE plpgsql AS $$
     DECLARE
         -- Before the position, which a running relay moves first.
@@ -48,7 +54,7 @@ BEGIN
     BEGIN
         SELECT (s.position ->> 'lsn')::numeric AS lsn, s.xmin = s.saved_by::xid AS genuine INTO slice
         FROM baton.positions s WHERE s.pipeline_id = pipeline.id;
-        trouble := CASE
+        trouble := 'replication slot ' || pipeline.slot || ' ' || CASE
             WHEN NOT slice.genuine THEN 'belongs to the cluster that this database was restored from'
             WHEN state IS NULL OR state ->> 'database' IS DISTINCT FROM current_database()
                 THEN 'is gone, as after a failover'
@@ -57,15 +63,22 @@ BEGIN
             WHEN (state ->> 'confirmed_flush_lsn')::pg_lsn - '0/0' > slice.lsn
                 AND state ->> 'synced' IS DISTINCT FROM 'true'
                 THEN 'was made anew, or read by another program' END;
-        IF trouble IS NOT NULL THEN
-            RAISE 'replication slot % %, so events may be missing from it', pipeline.slot, trouble
-                USING ERRCODE = 'BT002',
-                HINT = 'repeat `baton init` with --recover, which first sends what the table still has';
+        IF trouble IS NULL AND has_table AND NOT baton.publishes(pipeline.publication, pipeline.outbox)
+        THEN
+            trouble := format('publication %s lacks the inserts of table %s',
+                              pipeline.publication, pipeline.outbox);
         END IF;
-        IF has_table AND NOT baton.publishes(pipeline.publication, pipeline.outbox) THEN
-            RAISE 'publication % lacks the inserts of table %', pipeline.publication, pipeline.outbox
-                USING ERRCODE = 'BT002',
-                HINT = 'repeat `baton init` with --recover, which first sends what the table still has';
+        RETURN trouble || ', so events may be missing from it; repeat `baton init` with --recover, '
+            'which first sends what the table still has';
+    END $$;
+
+    CREATE FUNCTION baton.check_slot(pipeline baton.pipelines, has_table boolean) RETURNS void
+    LANGUAGE plpgsql AS $$
+    DECLARE
+        trouble text := baton.slot_trouble(pipeline, has_table);
+    BEGIN
+        IF trouble IS NOT NULL THEN
+            RAISE '%', trouble USING ERRCODE = 'BT002';
         END IF;
     END $$;
 
@@ -95,7 +108,7 @@ BEGIN
         IF has_table AND NOT baton.publishes(chosen, outbox_name) THEN
             IF own IS NULL THEN
                 RAISE 'publication % lacks the inserts of table %', chosen, outbox_name USING HINT =
-                    'choose another; for a partitioned table it needs publish_via_partition_root';
+                    'it must have all columns, and for a partitioned table publish_via_partition_root';
             END IF;
             EXECUTE format('ALTER PUBLICATION %I ADD TABLE %s', chosen, outbox_name::regclass);
         END IF;
@@ -112,6 +125,15 @@ BEGIN
         RETURN EXISTS (SELECT FROM pg_stat_replication_slots WHERE slot_name = slot AND total_txns > 0);
     END $$;
 
+    -- The pipeline if it is not ready yet, and otherwise nulls.
+    CREATE FUNCTION baton.unready(outbox_name text, pipeline_name text) RETURNS baton.pipelines
+    LANGUAGE plpgsql AS $$
+    BEGIN
+        PERFORM pg_advisory_xact_lock(hashtext('baton slot'), hashtext(outbox_name || pipeline_name));
+        RETURN (SELECT p FROM baton.pipelines p WHERE outbox = outbox_name AND name = pipeline_name
+                AND NOT EXISTS (SELECT FROM baton.positions WHERE pipeline_id = p.id));
+    END $$;
+
     CREATE FUNCTION baton.prepare_slot(
         outbox_name text, pipeline_name text, has_table boolean, wanted_slot text,
         wanted_publication text, existing_rows text, recover boolean) RETURNS void
@@ -120,10 +142,20 @@ BEGIN
         pipeline baton.pipelines;
         state jsonb;
         sends boolean;
+        ready boolean;
+        rival text := (SELECT format('%s of table %s', name, outbox) FROM baton.pipelines
+                       WHERE slot = wanted_slot AND (outbox, name) <> (outbox_name, pipeline_name));
     BEGIN
+        -- The server goes on making the slot of an init that was interrupted. It would wait for this
+        -- transaction if that had written anything.
+        PERFORM baton.unready(outbox_name, pipeline_name);
         PERFORM pg_advisory_xact_lock(hashtext('baton'), 0);
         IF current_setting('wal_level') <> 'logical' THEN
             RAISE 'mode wal needs wal_level = logical' USING HINT = 'set it, and restart the server';
+        END IF;
+        IF rival IS NOT NULL THEN
+            RAISE 'replication slot % belongs to pipeline %', wanted_slot, rival
+                USING HINT = 'each pipeline needs its own';
         END IF;
         IF NOT EXISTS (SELECT FROM baton.pipelines WHERE outbox = outbox_name AND name = pipeline_name)
         THEN
@@ -135,14 +167,19 @@ BEGIN
         END IF;
         SELECT * INTO pipeline FROM baton.pipelines WHERE outbox = outbox_name AND name = pipeline_name
         FOR UPDATE;
-        PERFORM baton.check_mode(pipeline, 'wal', CASE WHEN NOT recover THEN wanted_slot END,
-                                 CASE WHEN NOT recover THEN wanted_publication END);
-        IF NOT recover AND EXISTS (SELECT FROM baton.positions WHERE pipeline_id = pipeline.id) THEN
+        ready := NOT recover AND EXISTS (SELECT FROM baton.positions WHERE pipeline_id = pipeline.id);
+        PERFORM baton.check_mode(pipeline, 'wal', CASE WHEN ready THEN wanted_slot END,
+                                 CASE WHEN ready THEN wanted_publication END);
+        IF ready THEN
             PERFORM baton.check_slot(pipeline, has_table);
             RETURN;
         END IF;
 
-        pipeline.slot := coalesce(wanted_slot, pipeline.slot);
+        IF wanted_slot <> pipeline.slot THEN
+            pipeline.slot := wanted_slot;
+            pipeline.publication := NULL;
+            pipeline.sends_backlog := NULL;
+        END IF;
         state := baton.slot_state(pipeline.slot);
         IF state IS NOT NULL AND (state ->> 'plugin', state ->> 'database')
             IS DISTINCT FROM ('pgoutput', current_database()::text)
@@ -171,15 +208,6 @@ BEGIN
         WHERE id = pipeline.id;
     END $$;
 
-    -- The pipeline if it is not ready yet, and otherwise nulls.
-    CREATE FUNCTION baton.unready(outbox_name text, pipeline_name text) RETURNS baton.pipelines
-    LANGUAGE plpgsql AS $$
-    BEGIN
-        PERFORM pg_advisory_xact_lock(hashtext('baton slot'), hashtext(outbox_name || pipeline_name));
-        RETURN (SELECT p FROM baton.pipelines p WHERE outbox = outbox_name AND name = pipeline_name
-                AND NOT EXISTS (SELECT FROM baton.positions WHERE pipeline_id = p.id));
-    END $$;
-
     -- It waits for the transactions that are writing now.
     CREATE FUNCTION baton.create_slot(outbox_name text, pipeline_name text) RETURNS void
     LANGUAGE plpgsql AS $$
@@ -192,6 +220,32 @@ BEGIN
             PERFORM pg_create_logical_replication_slot(slot, 'pgoutput', failover => true);
         ELSE
             PERFORM pg_create_logical_replication_slot(slot, 'pgoutput');
+        END IF;
+    END $$;
+
+    -- Each older row is looked up by its id. This comes first, so that a refusal leaves no slot behind.
+    CREATE FUNCTION baton.check_ids(outbox_name text, pipeline_name text, id_name text, pending text)
+    RETURNS void LANGUAGE plpgsql AS $$
+    DECLARE
+        id_column name := baton.column_of(outbox_name, id_name);
+        ids record;
+    BEGIN
+        IF (baton.unready(outbox_name, pipeline_name)).sends_backlog IS NOT TRUE THEN
+            RETURN;
+        END IF;
+        EXECUTE format('SELECT count(*) AS total, count(DISTINCT o.%I) AS unlike FROM %s o WHERE %s',
+                       id_column, outbox_name::regclass, coalesce(baton.expand(outbox_name, pending), 'true'))
+        INTO ids;
+        IF ids.unlike < ids.total THEN
+            RAISE 'column % of table % has null or repeated values', id_column, outbox_name
+                USING HINT = 'name another id under `columns`, or add --existing-rows skip';
+        ELSIF ids.total > 1000 AND NOT EXISTS (
+            SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+            WHERE indrelid = outbox_name::regclass AND attname = id_column AND indisvalid
+                AND indpred IS NULL)
+        THEN
+            RAISE 'column % of table % needs an index, for finding its % older rows',
+                id_column, outbox_name, ids.total USING HINT = 'create one, or add --existing-rows skip';
         END IF;
     END $$;
 
@@ -265,10 +319,18 @@ BEGIN
         pipeline baton.pipelines := baton.unready(outbox_name, pipeline_name);
         has_backlog boolean := EXISTS (SELECT FROM baton.backlog WHERE pipeline_id = pipeline.id);
     BEGIN
-        IF has_backlog THEN
-            DELETE FROM baton.backlog b WHERE b.pipeline_id = pipeline.id AND b.row_id IN (
-                SELECT * FROM baton.ids_in_slot(pipeline, baton.column_of(outbox_name, id_name)));
-        END IF;
+        BEGIN
+            IF has_backlog THEN
+                DELETE FROM baton.backlog b WHERE b.pipeline_id = pipeline.id AND b.row_id IN (
+                    SELECT * FROM baton.ids_in_slot(pipeline, baton.column_of(outbox_name, id_name)));
+            ELSIF pipeline.id IS NOT NULL THEN
+                PERFORM pg_logical_slot_peek_binary_changes(pipeline.slot, NULL, 1,
+                    'proto_version', '1', 'publication_names', quote_ident(pipeline.publication));
+            END IF;
+        EXCEPTION WHEN undefined_object THEN
+            RAISE 'publication % is younger than changes in slot %', pipeline.publication, pipeline.slot
+                USING HINT = 'name the one it was read with, or drop the slot and let baton make it';
+        END;
         INSERT INTO baton.positions (pipeline_id, position)
         SELECT pipeline.id, jsonb_strip_nulls(jsonb_build_object(
             'version', 1, 'lsn', confirmed_flush_lsn - '0/0',
@@ -302,14 +364,12 @@ BEGIN
     END $$;
 
     -- Removes some of a backlog that has been sent, and returns whether there may be more.
-    CREATE FUNCTION baton.clean_backlog(outbox_name text, pipeline_name text, has_table boolean)
+    CREATE FUNCTION baton.clean_backlog(outbox_name text, pipeline_name text)
     RETURNS boolean LANGUAGE plpgsql AS $$
     DECLARE
         pipeline baton.pipelines := (
             SELECT p FROM baton.pipelines p WHERE outbox = outbox_name AND name = pipeline_name);
     BEGIN
-        -- A stream goes on in silence when its table leaves the publication.
-        PERFORM baton.check_slot(pipeline, has_table) WHERE pipeline.id IS NOT NULL;
         DELETE FROM baton.backlog b USING baton.positions s
         WHERE b.pipeline_id = pipeline.id AND s.pipeline_id = pipeline.id AND NOT s.position ? 'backlog'
             AND b.place < 50000 + (SELECT min(place) FROM baton.backlog WHERE pipeline_id = pipeline.id);
