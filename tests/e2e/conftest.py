@@ -3,6 +3,7 @@
 $BATON is the binary (default build/baton). $BATON_REACTOR, if set, applies to every `baton run`.
 """
 
+import shutil
 import socket
 import subprocess
 from contextlib import ExitStack, closing
@@ -10,7 +11,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from support.baton import BINARY, Baton
-from support.database import Database, administer, configure
+from support.database import Database, administer, configure, try_to_connect
 from support.file import File, Stdout
 from support.kafka import Topic
 from support.names import unique
@@ -19,6 +20,8 @@ from support.proxy import Proxy
 from support.rabbitmq import Queue
 from support.secure_kafka import running_secure_kafka
 from support.services import running
+from support.waiting import wait_until
+from support.wal import Wal, drop_slots
 from support.tables import Jobs
 
 
@@ -113,6 +116,34 @@ def db(make_database, template_database):
 def jobs(request, baton, db):
     """In mode mark, unless the test is marked with in_both_modes."""
     return Jobs(baton, db, getattr(request, "param", "mark"))
+
+
+@pytest.fixture
+def tls(postgres):
+    """Turns TLS on, and gives the URL parameters that insist on it."""
+    data = postgres.directory / "data"
+    subprocess.run(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1 "
+        "-keyout server.key -out server.crt".split(),
+        cwd=data,
+        check=True,
+        capture_output=True,
+    )
+    for name in ("server.key", "server.crt"):
+        shutil.chown(data / name, data.stat().st_uid)
+    parameters = f"?sslmode=verify-full&sslrootcert={data}/server.crt"
+    configure(postgres, ssl="on")
+    wait_until(lambda: try_to_connect(postgres.url + parameters), "TLS to be on")
+    yield parameters
+    configure(postgres, ssl="off")
+    wait_until(lambda: not try_to_connect(postgres.url + parameters), "TLS to be off")
+
+
+@pytest.fixture
+def wal(baton, db, cleanup):
+    """It needs its init(). The database's slots are dropped afterwards."""
+    cleanup.callback(drop_slots, db)
+    return Wal(baton, db)
 
 
 @pytest.fixture

@@ -1,45 +1,15 @@
 """The ways to reach PostgreSQL: TLS, other URL forms, and a standby."""
 
-import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 
-import psycopg2
 import pytest
 
 from support.audit import assert_at_least_once, assert_exactly_once
-from support.database import Database, configure
+from support.database import Database, try_to_connect
 from support.notify import wait_until_listening
 from support.services import running
 from support.waiting import wait_until
-
-
-def try_to_connect(url):
-    with suppress(psycopg2.OperationalError):
-        psycopg2.connect(url).close()
-        return True
-
-
-@pytest.fixture
-def tls(postgres):
-    """Turns TLS on, and gives the URL parameters that insist on it."""
-    data = postgres.directory / "data"
-    subprocess.run(
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1 "
-        "-keyout server.key -out server.crt".split(),
-        cwd=data,
-        check=True,
-        capture_output=True,
-    )
-    for name in ("server.key", "server.crt"):
-        shutil.chown(data / name, data.stat().st_uid)
-    parameters = f"?sslmode=verify-full&sslrootcert={data}/server.crt"
-    configure(postgres, ssl="on")
-    wait_until(lambda: try_to_connect(postgres.url + parameters), "TLS to be on")
-    yield parameters
-    configure(postgres, ssl="off")
-    wait_until(lambda: not try_to_connect(postgres.url + parameters), "TLS to be off")
 
 
 def test_tls_carries_a_backlog_and_a_large_event(baton, db, file, tls):

@@ -3,20 +3,11 @@
 import time
 
 from support.audit import assert_exactly_once
+from support.database import wait_for_clean_ups
 from support.load import Load
 from support.waiting import wait_until
 
 AT_ONCE = ("--retention", "0s")
-
-
-def wait_for_clean_ups(db):
-    """Waits for more rounds than it takes to open, close, note and empty a partition."""
-
-    def calls():
-        return db.value("SELECT pg_stat_get_function_calls('baton.outbox_clean'::regproc)") or 0
-
-    goal = calls() + 5
-    wait_until(lambda: calls() >= goal, "rounds of clean-up")
 
 
 def wait_until_empty(db):

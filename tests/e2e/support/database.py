@@ -1,11 +1,12 @@
 """A database, as an application sees it."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from urllib.parse import quote
 
 import psycopg2
 
 from support.events import Event
+from support.waiting import wait_until
 
 EVENT_COLUMNS = "id, message_id::text, key, coalesce(convert_to(payload, 'UTF8'), payload_bytes)"
 
@@ -109,6 +110,12 @@ class Database(Session):
         super().close()
 
 
+def try_to_connect(url):
+    with suppress(psycopg2.OperationalError):
+        psycopg2.connect(url).close()
+        return True
+
+
 def administer(server, *statements):
     with closing(Session(server.url)) as session:
         for statement in statements:
@@ -118,3 +125,13 @@ def administer(server, *statements):
 def configure(server, **settings):
     changes = [f"ALTER SYSTEM SET {name} = '{value}'" for name, value in settings.items()]
     administer(server, *changes, "SELECT pg_reload_conf()")
+
+
+def wait_for_clean_ups(db):
+    """Waits for more rounds than it takes to open, close, note and empty a partition."""
+
+    def calls():
+        return db.value("SELECT pg_stat_get_function_calls('baton.outbox_clean'::regproc)") or 0
+
+    goal = calls() + 5
+    wait_until(lambda: calls() >= goal, "rounds of clean-up")
