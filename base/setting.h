@@ -18,6 +18,7 @@ struct setting {
     char *origin; /* "baton.yaml:12: retention" or "--retention" */
     char *raw;    /* as written; expand it again at each connect to follow a rotated secret */
     char *value;  /* with references expanded */
+    void *object; /* a library caller's, which the value stands for; not owned */
     bool known;   /* an option table has claimed it */
     bool preset;  /* it comes from the layout, and the user has not written it */
     struct setting *first;

@@ -2,6 +2,8 @@
 
 #include "codecs/codec.h"
 #include "codecs/envelope.h"
+#include "codecs/inbound.h"
+#include "lib/subscriber.h"
 #include "lib/yaml_settings.h"
 
 #define TEMPLATE_SUFFIX "-template"
@@ -41,6 +43,8 @@ static size_t list_tables(const struct command *command, struct table *tables)
     tables[count++] = (struct table){pipeline_options, SCOPE_PIPELINE, "Pipeline", {0}};
     for (const struct source_type *const *type = source_types; *type; type++)
         tables[count++] = (struct table){(*type)->options, SCOPE_PIPELINE, (*type)->url_form, {0}};
+    tables[count++] = (struct table){subscriber_options, SCOPE_PIPELINE, "Subscribers", {0}};
+    tables[count++] = (struct table){inbound_options, SCOPE_PIPELINE, NULL, SLICE("decode")};
     tables[count++] = (struct table){codec_options, SCOPE_PIPELINE, "Codecs", {0}};
     for (size_t i = 0; i < envelope_count; i++)
         if (envelopes[i]->options)

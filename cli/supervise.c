@@ -82,7 +82,7 @@ enum exit_code supervise(struct config *config, bool drain)
     /* A script must not take an interrupted drain for a finished one. */
     struct pipeline_status status = relay_status(relay);
     enum exit_code code = drain && status.parked ? EXIT_PARKED : EXIT_DONE;
-    if (status.result != (drain ? PIPELINE_DRAINED : PIPELINE_STOPPED))
+    if (status.result > (drain ? PIPELINE_DRAINED : PIPELINE_STOPPED))
         code = EXIT_FAILED;
     /* Libraries' exit handlers must not run under a call that is still stuck in them. */
     if (!relay_free(relay))

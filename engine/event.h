@@ -32,9 +32,10 @@ enum outcome {
 
 /* What it takes to park an event that the store cannot copy from its source. */
 struct origin {
-    struct slice name; /* tells it from the source's other events, such as a row's id */
-    bool binary;       /* the payload is no text */
-    const char *fault; /* why the source could not make sense of it, or null */
+    struct slice name;             /* tells it from the source's other events, such as a row's id */
+    bool binary;                   /* the payload is no text */
+    const struct message *message; /* as a subscriber received it, for a dead letter; or null */
+    const char *fault;             /* why the source could not make sense of it, or null */
 };
 
 struct chain {
@@ -51,6 +52,7 @@ struct event {
     /* The sink's. A suspect was in a group that the broker rejected, and must be sent alone. */
     bool suspect;
     bool returned;
+    bool dead; /* it has failed, and is on its way to the dead-letter sink */
     uint32_t size;
     void *place;
     struct chain followers; /* the key gate's */
@@ -77,7 +79,8 @@ struct event {
     const struct message *message; /* null if the pipeline has no codec */
     struct slice encoded;          /* if the sink has an encoder */
 
-    uint64_t sequence; /* the key gate's */
+    struct event *copies; /* later ones with its message id, which wait in the reader */
+    uint64_t sequence;    /* the key gate's */
     /* The writer's, between attempts. */
     int64_t due_us;
     uint32_t rejections;

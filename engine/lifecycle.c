@@ -98,7 +98,7 @@ static void release_if_idle(struct reader *reader)
                                 strcmp(position, reader->saving_position) != 0);
     if (source->saved && unsaved)
         save(reader);
-    else if (!source->is_busy || !source->is_busy(reader->source))
+    else if (!screen_is_busy(reader) && (!source->is_busy || !source->is_busy(reader->source)))
         release(reader);
 }
 
@@ -198,6 +198,7 @@ void reader_rewind(struct reader *reader)
     /* Blocked batches are freed with the pool: a pipeline that has any is ending. */
     ledger_clear(&reader->ledger);
     parking_rewind(reader);
+    screen_rewind(reader);
     if (reader->result != PIPELINE_RUNNING) {
         close_soon(reader);
         return;
@@ -228,7 +229,7 @@ static void start_if_ready(struct reader *reader)
     const struct pipeline_config *config = reader->config;
     if (atomic_load(&pipeline->epoch) == 0)
         log_info(reader_log(reader), "relaying from %s to %s%s", config->source.label,
-                 config->sinks[0].label, config->sink_count > 1 ? " and others" : "");
+                 config->sinks[0].label, pipeline_routed_sinks(config) > 1 ? " and others" : "");
     else
         log_info(reader_log(reader), "resuming from the saved position");
     reader->state = READER_LOADING;
@@ -266,6 +267,7 @@ static void open_all(struct task *task)
     const struct source_mode *source = reader->config->source.mode;
     for (size_t i = 0; i < pipeline->writer_count; i++)
         core_post(pipeline->writers[i].stage.core, &pipeline->writers[i].open_task);
+    screen_open(reader);
     reader->source = source->open(reader);
     reader->store = reader->config->source.store->open(reader);
     reader->config->source.store->claim(reader->store);
@@ -277,6 +279,7 @@ static void close_all(struct task *task)
     struct pipeline *pipeline = reader->pipeline;
     const struct source_mode *source = reader->config->source.mode;
     source->close(reader->source);
+    screen_close(reader);
     reader->config->source.store->close(reader->store);
     /* With no stop and no failure, only the end of a drain leads here. */
     if (reader->result == PIPELINE_RUNNING)
@@ -285,6 +288,11 @@ static void close_all(struct task *task)
         log_info(reader_log(reader), "%s after delivering %" PRId64 " events",
                  reader->result == PIPELINE_DRAINED ? "drained" : "stopped",
                  (int64_t)reader->delivered);
+    if (reader->duplicates || reader->dead_letters || reader->skipped)
+        log_info(reader_log(reader),
+                 "besides: %" PRId64 " duplicates, %" PRId64 " dead letters, %" PRId64 " skipped",
+                 (int64_t)reader->duplicates, (int64_t)reader->dead_letters,
+                 (int64_t)reader->skipped);
     if (reader->parking.total)
         log_warning(reader_log(reader), "%" PRId64 " events are parked; see `baton parked list`",
                     (int64_t)reader->parking.total);

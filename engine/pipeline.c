@@ -69,6 +69,9 @@ struct pipeline_status pipeline_status(const struct pipeline *pipeline)
         .result = atomic_load(&pipeline->result),
         .delivered = atomic_load(&pipeline->reader.delivered),
         .parked = atomic_load(&pipeline->reader.parking.total),
+        .duplicates = atomic_load(&pipeline->reader.duplicates),
+        .dead_letters = atomic_load(&pipeline->reader.dead_letters),
+        .skipped = atomic_load(&pipeline->reader.skipped),
         .expected = atomic_load(&pipeline->reader.expected),
     };
 }

@@ -7,6 +7,7 @@
  * Its stages may be spread over any number of cores. Any thread may call these functions. */
 #pragma once
 
+#include "engine/dedup.h"
 #include "engine/sink.h"
 #include "engine/store.h"
 
@@ -31,6 +32,14 @@ struct codec_config {
     void *settings;
 };
 
+/* For an event that has used up its attempts. */
+enum failure_policy {
+    FAILURE_HOLD, /* it holds its key, and is parked; if the store cannot park, the pipeline fails
+                   */
+    FAILURE_SKIP,
+    FAILURE_DEAD_LETTER, /* it goes to the last sink, which takes no others */
+};
+
 struct pipeline_config {
     const char *name;
     struct source_config source;
@@ -41,6 +50,9 @@ struct pipeline_config {
     int64_t buffer_bytes;
     int64_t lease_us;
     struct retry_policy retry;
+    enum failure_policy on_failure;
+    struct dedup_config dedup;
+    bool settles_early; /* the source hears of each event at once, so a crash can lose it */
     int64_t park_limit;
     int64_t park_limit_bytes;
     int64_t stop_timeout_us;
@@ -59,8 +71,17 @@ struct pipeline_status {
     enum pipeline_result result;
     int64_t delivered;
     int64_t parked;
+    int64_t duplicates;
+    int64_t dead_letters;
+    int64_t skipped;  /* failed, unroutable or without a handler */
     int64_t expected; /* an estimate of what will have been delivered */
 };
+
+/* Those that routing chooses from. */
+static inline size_t pipeline_routed_sinks(const struct pipeline_config *config)
+{
+    return config->sink_count - (config->on_failure == FAILURE_DEAD_LETTER);
+}
 
 /* How many cores the pipeline can keep busy. */
 size_t pipeline_cores_wanted(const struct pipeline_config *config);

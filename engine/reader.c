@@ -76,7 +76,9 @@ static void retire_if_done(struct reader *reader, struct batch *batch)
 
 void reader_mark(struct reader *reader)
 {
-    ledger_mark(&reader->ledger, reader->config->source.mode->position(reader->source));
+    const struct source_mode *source = reader->config->source.mode;
+    if (source->position)
+        ledger_mark(&reader->ledger, source->position(reader->source));
     struct batch *batch = reader->batch;
     reader->batch = NULL;
     if (batch)
@@ -99,12 +101,19 @@ struct event *reader_add(struct reader *reader, size_t size)
     return batch_add(batch, size);
 }
 
-static size_t find_sink(const struct pipeline_config *config, const struct event *event)
+/* Returns false, with the last sink, if none takes the event. */
+static bool choose_sink(const struct pipeline_config *config, const struct event *event,
+                        size_t *sink)
 {
-    size_t i = 0;
-    while (i < config->sink_count && !route_takes(&config->sinks[i].route, event))
-        i++;
-    return i;
+    size_t count = pipeline_routed_sinks(config);
+    if (event->dead) {
+        *sink = count;
+        return true;
+    }
+    for (*sink = 0; !route_takes(&config->sinks[*sink].route, event); ++*sink)
+        if (*sink == count - 1)
+            return false;
+    return true;
 }
 
 void reader_dispatch(struct reader *reader, struct event *event)
@@ -112,15 +121,14 @@ void reader_dispatch(struct reader *reader, struct event *event)
     const struct pipeline_config *config = reader->config;
     struct arena *arena = &event->batch->arenas[READER_ARENA];
     struct error error;
-    if (event->origin && event->origin->fault && event->outcome == OUTCOME_PENDING)
+    if (event->origin && event->origin->fault && event->outcome == OUTCOME_PENDING && !event->dead)
         event_reject(event, arena, event->origin->fault);
-    size_t sink = find_sink(config, event);
-    bool routed = sink < config->sink_count
+    size_t sink;
+    bool routed = choose_sink(config, event, &sink)
                       ? route_apply(&config->sinks[sink].route, event, arena, &error)
-                      : route_refuse(&config->sinks[sink - 1].route, event, &error);
+                      : route_refuse(&config->sinks[sink].route, event, &error);
     /* It goes through a writer all the same, so that events which fail alike queue up in order. */
     if (!routed) {
-        sink = MIN(sink, config->sink_count - 1);
         route_fall_back(event);
         if (event->outcome == OUTCOME_PENDING)
             event_reject(event, arena, error.text);
@@ -135,8 +143,14 @@ void reader_dispatch(struct reader *reader, struct event *event)
 
 void reader_submit(struct reader *reader, struct event *event)
 {
+    const struct pipeline_config *config = reader->config;
     reader->in_flight++;
-    reader_dispatch(reader, event);
+    if (config->settles_early && config->source.mode->settled)
+        config->source.mode->settled(reader->source, event);
+    if (config->dedup.type)
+        screen_enter(reader, event);
+    else
+        reader_dispatch(reader, event);
 }
 
 void reader_expect(struct reader *reader, int64_t count)
@@ -148,13 +162,21 @@ void reader_finish(struct reader *reader, struct event *event, bool settled)
 {
     const struct source_mode *source = reader->config->source.mode;
     struct batch *batch = event->batch;
-    if (settled && source->settled && batch_is_current(reader->pipeline, batch))
+    if (settled && source->settled && !reader->config->settles_early &&
+        batch_is_current(reader->pipeline, batch))
         source->settled(reader->source, event);
     reader->pace.this_period += settled;
     reader->in_flight--;
     batch->blocked |= !settled;
     batch->pending--;
     retire_if_done(reader, batch);
+}
+
+void reader_conclude(struct reader *reader, struct event *event)
+{
+    if (reader->config->dedup.type)
+        screen_release(reader, event, true);
+    reader_finish(reader, event, event->outcome != OUTCOME_UNSENT);
 }
 
 static void turn_away(struct reader *reader, struct event *event)
@@ -165,13 +187,17 @@ static void turn_away(struct reader *reader, struct event *event)
         parking_enqueue(reader, event);
         return;
     }
+    if (current && event->outcome == OUTCOME_REJECTED && failure_take(reader, event))
+        return;
     if (current && event->outcome == OUTCOME_REJECTED) {
         struct error error;
-        error_set(&error, true, "event %" PRId64 " (message id %.*s) cannot be sent: %s", event->id,
-                  SLICE_SHOWN(event->message_id), event->reason);
+        error_set(&error, true, "event %" PRId64 " (message id %.*s) cannot be sent%s: %s",
+                  event->id, SLICE_SHOWN(event->message_id), event->dead ? " as a dead letter" : "",
+                  event->reason);
         reader_fail(reader, &error);
     }
-    reader_finish(reader, event, false);
+    event->outcome = OUTCOME_UNSENT;
+    reader_conclude(reader, event);
 }
 
 void reader_receive(struct stage *stage, struct chain events)
@@ -181,13 +207,17 @@ void reader_receive(struct stage *stage, struct chain events)
         return;
     size_t stored = 0;
     for (struct event *event; (event = chain_pop(&events));) {
-        stored += event->outcome == OUTCOME_STORED;
+        stored += event->outcome == OUTCOME_STORED && !event->dead;
+        if (event->outcome == OUTCOME_STORED && event->dead)
+            reader_count(&reader->dead_letters);
+        if (event->outcome == OUTCOME_DROPPED)
+            reader_count(&reader->skipped);
         if (event->batch->round)
             parking_receive(reader, event);
         else if (event->outcome == OUTCOME_REJECTED || event->outcome == OUTCOME_HELD)
             turn_away(reader, event);
         else
-            reader_finish(reader, event, event->outcome != OUTCOME_UNSENT);
+            reader_conclude(reader, event);
     }
     atomic_fetch_add(&reader->delivered, stored);
     lifecycle_progress(reader, true);

@@ -79,8 +79,11 @@ void writer_stored(struct writer *writer, struct event *event);
 void writer_unknown(struct writer *writer, struct event *event);
 /* The broker has no room for it now. It comes again after a delay. */
 void writer_deferred(struct writer *writer, struct event *event);
-/* The user has asked that it be given up. */
-void writer_dropped(struct writer *writer, struct event *event);
+/* It comes again after this delay, however often, and is never parked for it. Only behind an
+ * exclusive gate. */
+void writer_postponed(struct writer *writer, struct event *event, int64_t delay_us);
+/* The user has asked that such events be given up. The log names their kind. */
+void writer_dropped(struct writer *writer, struct event *event, const char *kind);
 
 enum blame {
     BLAME_EVENT,

@@ -21,6 +21,7 @@ struct claim {
 
 struct source_type {
     const char *url_form; /* for messages and --help */
+    bool subscribes;      /* to messages, which are decoded, deduplicated and never parked */
     bool (*accepts)(const char *url);
     const struct option_spec *options;
     size_t options_size;
@@ -40,7 +41,7 @@ struct source_mode {
     void (*resume)(void *source);
     /* Adds no more events until the next start. */
     void (*halt)(void *source);
-    /* The position after the event submitted last, for the caller to free; null for none. */
+    /* Optional. The position after the event submitted last, for the caller to free; or null. */
     char *(*position)(void *source);
     void (*close)(void *source);
 
@@ -63,6 +64,15 @@ struct source_config {
     const struct source_mode *mode;
     const struct store_type *store; /* keeps its positions */
     char *label;                    /* names the source without any secret */
+    const char *first_position;     /* for the bare store; may be null */
+
+    /* Only for a source that subscribes. The first two are set before configure. */
+    const char *isolation; /* a handler's name, which gets a group or queue of its own; or null */
+    const struct inbound_settings *decoding;
+    const char *subscriber; /* the group or queue, which scopes deduplication; the source owns it */
+    /* The settings of the sink for dead letters unless the user names one, or null. The source owns
+     * them. */
+    const struct setting *dead_letters;
 };
 
 struct core *reader_core(const struct reader *reader);
@@ -74,7 +84,7 @@ const struct pipeline_config *reader_config(const struct reader *reader);
 size_t reader_room(struct reader *reader, size_t wanted, size_t coming, size_t event_size);
 /* A blank event followed by `size` bytes to fill, or null: then wait for resume. */
 struct event *reader_add(struct reader *reader, size_t size);
-/* Sends on the event that was just added. */
+/* Sends on the event that was just added. It may settle within the call. */
 void reader_submit(struct reader *reader, struct event *event);
 /* Notes the source's position, which becomes safe once all events before it have settled. */
 void reader_mark(struct reader *reader);

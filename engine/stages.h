@@ -48,6 +48,14 @@ struct parking {
     size_t unreported; /* deliveries */
 };
 
+/* See screen.c. */
+struct screen {
+    void *store;
+    struct chain line; /* the first awaits an answer */
+    struct map firsts; /* of the events in flight, by message id */
+    struct task progress_task;
+};
+
 enum reader_state {
     READER_CLAIMING,
     READER_AWAITING_SINKS,
@@ -71,10 +79,15 @@ struct reader {
     struct ledger ledger;
     struct pace pace;
     struct parking parking;
+    struct screen screen;
+    struct log_limit failure_log;
     size_t in_flight;
     atomic_bool starved; /* the source is waiting for room */
     atomic_int_least64_t delivered;
     atomic_int_least64_t expected;
+    atomic_int_least64_t duplicates;
+    atomic_int_least64_t dead_letters;
+    atomic_int_least64_t skipped;
 
     enum reader_state state;
     enum pipeline_result result;
@@ -177,6 +190,29 @@ void reader_receive(struct stage *stage, struct chain events);
 void reader_dispatch(struct reader *reader, struct event *event);
 /* A live event is no longer in flight. Unless it is settled, the position never passes it. */
 void reader_finish(struct reader *reader, struct event *event, bool settled);
+
+/* The same for one that has come back from a sink, whose outcome says whether it is settled. */
+void reader_conclude(struct reader *reader, struct event *event);
+
+/* Only the reader's core writes these counters. */
+static inline void reader_count(atomic_int_least64_t *counter)
+{
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
+/* Takes a rejected event, unless it must hold its key. */
+bool failure_take(struct reader *reader, struct event *event);
+
+void screen_open(struct reader *reader);
+/* Dispatches the event, now or later, unless it is a duplicate. */
+void screen_enter(struct reader *reader, struct event *event);
+/* The event has its outcome, which decides about its copies. */
+void screen_release(struct reader *reader, struct event *event, bool remember);
+bool screen_is_busy(const struct reader *reader);
+/* After the epoch has changed. */
+void screen_rewind(struct reader *reader);
+void screen_close(struct reader *reader);
 
 void parking_init(struct reader *reader);
 void parking_load(struct reader *reader);

@@ -21,7 +21,8 @@ static size_t excess_of(const struct event *event)
 static bool encode(struct worker *worker, struct event *event, const struct sink_config *sink,
                    struct arena *arena, struct error *error)
 {
-    return (!worker->codec_type ||
+    /* A dead letter has its message already. */
+    return (!worker->codec_type || event->dead ||
             worker->codec_type->encode(worker->codec, event, sink, arena, error)) &&
            (!sink->type->encode || sink->type->encode(event, arena, error));
 }

@@ -68,7 +68,8 @@ static void finish(struct writer *writer, struct event *event, enum outcome outc
 {
     event->outcome = outcome;
     bool turned_away = outcome == OUTCOME_REJECTED || outcome == OUTCOME_HELD;
-    if (turned_away || outcome == OUTCOME_PARKED)
+    bool holds = writer->pipeline->config->on_failure == FAILURE_HOLD || event->dead;
+    if (holds && (turned_away || outcome == OUTCOME_PARKED))
         holds_add(&writer->holds, event);
     writer->turned_away += turned_away && !event->batch->round;
     gate_leave(&writer->gate, event);
@@ -132,11 +133,13 @@ void writer_stored(struct writer *writer, struct event *event)
     succeed(writer, event, OUTCOME_STORED);
 }
 
-void writer_dropped(struct writer *writer, struct event *event)
+void writer_dropped(struct writer *writer, struct event *event, const char *kind)
 {
     if (log_limit_allows(&writer->drop_log, core_now_us(writer->stage.core), LOG_REPEAT_US))
-        log_warning(writer_log(writer), "%s: dropping unroutable events, such as %" PRId64,
-                    writer->config->label, event->id);
+        log_warning(writer_log(writer),
+                    "%s: dropping %s, such as %" PRId64 " (topic %.*s, type %.*s)",
+                    writer->config->label, kind, event->id, SLICE_SHOWN(event->topic),
+                    SLICE_SHOWN(event->type.data ? event->type : SLICE("none")));
     succeed(writer, event, OUTCOME_DROPPED);
 }
 
@@ -232,6 +235,12 @@ void writer_rejected(struct writer *writer, struct event *event, enum blame blam
     send_soon(writer);
 }
 
+void writer_postponed(struct writer *writer, struct event *event, int64_t delay_us)
+{
+    event->reason = NULL;
+    delay(writer, event, delay_us);
+}
+
 void writer_deferred(struct writer *writer, struct event *event)
 {
     /* It is parked already, and waiting here would hold up the retries of all other keys. */
@@ -244,8 +253,8 @@ void writer_deferred(struct writer *writer, struct event *event)
         log_warning(writer_log(writer),
                     "%s did not take event %" PRId64 ", as when a queue is full; retrying",
                     writer->config->label, event->id);
-    event->reason = NULL;
-    delay(writer, event, grown(DEFERRAL_FIRST_US, 2, event->deferrals++, DEFERRAL_MAX_US));
+    writer_postponed(writer, event,
+                     grown(DEFERRAL_FIRST_US, 2, event->deferrals++, DEFERRAL_MAX_US));
 }
 
 /* Keys stay held when an operator discards their last events. Once the store is empty they go. */

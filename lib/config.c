@@ -9,6 +9,7 @@
 #include "io/postgres/postgres.h"
 #include "io/rabbitmq/rabbitmq.h"
 #include "lib/layout.h"
+#include "lib/subscriber.h"
 
 enum {
     NAME_BYTES_MAX = 128,
@@ -288,7 +289,7 @@ static bool read_sinks(struct pipeline_config *pipeline, struct setting *to,
     size_t count = count_items(to);
     if (count == 0 || count > SINKS_MAX)
         return setting_fail(to, error, "expected 1 to %d sinks", SINKS_MAX);
-    pipeline->sinks = allocate(count * sizeof *pipeline->sinks);
+    pipeline->sinks = allocate((count + 1) * sizeof *pipeline->sinks);
     setting_for_each (item, to) {
         size_t index = pipeline->sink_count++;
         if (!read_sink(&pipeline->sinks[index], item, layout, error))
@@ -303,18 +304,61 @@ static bool read_sinks(struct pipeline_config *pipeline, struct setting *to,
     return true;
 }
 
-static bool read_source(struct source_config *source, const struct setting *map,
-                        struct error *error)
+static bool find_source_type(struct source_config *source, struct error *error)
 {
-    const struct source_type *type = source->type = source_types[0];
-    if (source->url && !type->accepts(source->url->value))
-        return setting_fail(source->url, error, "unknown kind of source; expected %s",
-                            type->url_form);
-    const struct option_spec *tables[] = {pipeline_options, codec_options, type->options, NULL};
+    struct buffer forms = {0};
+    source->type = source->url ? NULL : source_types[0];
+    for (const struct source_type *const *type = source_types; *type && !source->type; type++) {
+        buffer_format(&forms, "%s%s", forms.size ? ", " : "", (*type)->url_form);
+        if ((*type)->accepts(source->url->value))
+            source->type = *type;
+    }
+    bool ok = source->type ||
+              setting_fail(source->url, error, "unknown kind of source; expected %s", forms.data);
+    buffer_free(&forms);
+    return ok;
+}
+
+/* Defaults may hold settings for a kind of source that only other pipelines have. */
+static void overlook_defaults(const struct layout *layout)
+{
+    for (struct setting *setting = layout->pipeline->first; setting; setting = setting->next) {
+        bool someones = option_find(subscriber_options, setting->name);
+        for (const struct source_type *const *type = source_types; *type; type++)
+            someones |= option_find((*type)->options, setting->name) != NULL;
+        setting->known |= someones && !setting_find(layout->own, setting->name);
+    }
+}
+
+static bool read_source(struct pipeline_config *pipeline, const struct layout *layout,
+                        const struct setting **dead_letters, struct error *error)
+{
+    struct source_config *source = &pipeline->source;
+    const struct setting *map = layout->pipeline;
+    if (!find_source_type(source, error))
+        return false;
+    const struct source_type *type = source->type;
+    const struct option_spec *tables[] = {pipeline_options, codec_options, type->options,
+                                          type->subscribes ? subscriber_options : NULL, NULL};
     source->options = allocate(type->options_size);
     option_set_defaults(type->options, source->options);
-    return option_read(type->options, map, source->options, error) &&
+    overlook_defaults(layout);
+    return (!type->subscribes || subscriber_read(pipeline, map, dead_letters, error)) &&
+           option_read(type->options, map, source->options, error) &&
            option_check_known(map, tables, error) && type->configure(source, error);
+}
+
+/* With no place for dead letters, a failure ends the pipeline, since nothing is dropped unasked. */
+static bool read_dead_letters(struct pipeline_config *pipeline, const struct setting *given,
+                              const struct layout *layout, struct error *error)
+{
+    const struct setting *sink = given ? given : pipeline->source.dead_letters;
+    if (pipeline->on_failure == FAILURE_DEAD_LETTER && !sink)
+        pipeline->on_failure = FAILURE_HOLD;
+    struct layout plain = {
+        .pipeline = layout->pipeline, .own = layout->own, .owner = layout->owner};
+    return pipeline->on_failure != FAILURE_DEAD_LETTER ||
+           read_sink(&pipeline->sinks[pipeline->sink_count++], sink, &plain, error);
 }
 
 static bool check_name(const struct setting *name, struct error *error)
@@ -342,16 +386,19 @@ static bool read_pipeline(struct pipeline_config *pipeline, const struct layout 
     pipeline->park_limit = settings.park_limit;
     pipeline->park_limit_bytes = settings.park_limit_bytes;
     pipeline->source.url = settings.from;
+    const struct setting *dead_letters = NULL;
     bool records = setting_find(setting_find(map, "columns"), "state");
     if (!codec_configure(&pipeline->codec, map, layout->own, records, error) ||
-        !read_source(&pipeline->source, map, error))
+        !read_source(pipeline, layout, &dead_letters, error))
         return false;
     if (!settings.from && need >= CONFIG_NEEDS_SOURCE)
         return setting_fail(map, error, "the source is missing; set from to the database's URL");
     if (need < CONFIG_NEEDS_SINKS)
         return true;
-    return settings.to ? read_sinks(pipeline, settings.to, layout, error)
-                       : setting_fail(map, error, "the sink is missing; set to to a broker's URL");
+    if (!settings.to)
+        return setting_fail(map, error, "the sink is missing; set to to a broker's URL");
+    return read_sinks(pipeline, settings.to, layout, error) &&
+           read_dead_letters(pipeline, dead_letters, layout, error);
 }
 
 static bool same_file(const struct sink_config *a, const struct sink_config *b)
@@ -425,6 +472,7 @@ void config_free(struct config *config)
         }
         free(pipeline->sinks);
         codec_release(&pipeline->codec);
+        subscriber_release(pipeline);
         if (pipeline->source.options && pipeline->source.type->unconfigure)
             pipeline->source.type->unconfigure(&pipeline->source);
         free(pipeline->source.options);

@@ -78,6 +78,7 @@ static void lay_over(struct setting *target, const struct setting *source)
         target->first = target->last = NULL;
         target->kind = source->kind;
         target->preset = source->preset;
+        target->object = source->object;
         replace_text(&target->raw, source->raw);
         replace_text(&target->value, source->value);
     }

@@ -78,6 +78,9 @@ struct pipeline_status relay_status(const struct relay *relay)
         total.result = MAX(total.result, status.result);
         total.delivered += status.delivered;
         total.parked += status.parked;
+        total.duplicates += status.duplicates;
+        total.dead_letters += status.dead_letters;
+        total.skipped += status.skipped;
         total.expected += MAX(status.expected, status.delivered);
     }
     return total;

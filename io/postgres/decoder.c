@@ -190,7 +190,8 @@ void decoder_put(struct decoder *decoder, void *memory, struct event *event)
     char *content = slice_put(name, decoder->row.name);
     char *fault = slice_put(content, decoder->raw);
     memcpy(fault, decoder->fault.text, strlen(decoder->fault.text) + 1);
-    *origin = (struct origin){{name, decoder->row.name.size}, true, fault};
+    *origin =
+        (struct origin){.name = {name, decoder->row.name.size}, .binary = true, .fault = fault};
     event->origin = origin;
     event->message_id = origin->name;
     event->topic = SLICE("");

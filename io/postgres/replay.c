@@ -2,6 +2,7 @@
 
 #include <uuid/uuid.h>
 
+#include "engine/bare_store.h"
 #include "engine/pipeline.h"
 #include "io/postgres/position.h"
 #include "io/postgres/postgres.h"
@@ -113,62 +114,10 @@ void replay_free(struct replay *replay)
     free(replay->condition);
 }
 
-/* A store that keeps nothing. Without a claim to lose, the reader never rewinds. */
-struct store {
-    struct reader *reader;
-    struct timer claim;
-    struct timer save;
-};
-
-static void grant(struct timer *timer)
-{
-    struct reader *reader = container_of(timer, struct store, claim)->reader;
-    const struct replay *replay = postgres_options_of(&reader_config(reader)->source)->replay;
-    reader_claimed(reader, &(struct claim){.position = replay->position});
-}
-
-static void confirm(struct timer *timer)
-{
-    reader_saved(container_of(timer, struct store, save)->reader);
-}
-
-static void *store_open(struct reader *reader)
-{
-    struct store *store = allocate(sizeof *store);
-    *store = (struct store){reader, .claim.fire = grant, .save.fire = confirm};
-    return store;
-}
-
-static void store_claim(void *self)
-{
-    struct store *store = self;
-    timer_set(reader_core(store->reader), &store->claim, 0);
-}
-
-static void store_save(void *self, const char *position, bool release)
-{
-    (void)position, (void)release;
-    struct store *store = self;
-    timer_set(reader_core(store->reader), &store->save, 0);
-}
-
-static void store_close(void *self)
-{
-    struct store *store = self;
-    timer_cancel(&store->claim);
-    timer_cancel(&store->save);
-    free(store);
-}
-
-static const struct store_type replay_store = {
-    .open = store_open,
-    .claim = store_claim,
-    .save = store_save,
-    .close = store_close,
-};
-
 void replay_apply(const struct replay *replay, struct source_config *config)
 {
     ((struct postgres_options *)config->options)->replay = replay;
-    config->store = &replay_store;
+    /* Without a claim to lose, the reader never rewinds. */
+    config->store = &bare_store;
+    config->first_position = replay->position;
 }

@@ -54,7 +54,7 @@ static void report(struct channel *channel, struct event *event, bool taken)
     } else if (!event->returned) {
         writer_stored(channel->writer, event);
     } else if (channel->connection->options->unroutable == UNROUTABLE_DROP) {
-        writer_dropped(channel->writer, event);
+        writer_dropped(channel->writer, event, "unroutable events");
     } else {
         struct error reason;
         error_set(

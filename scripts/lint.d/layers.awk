@@ -1,9 +1,9 @@
 # Checks the includes of the C files given, by their paths from the root of the checkout.
-# They point only along cli -> lib -> io -> codecs -> engine -> base, and no folder under io/
+# They point only along cli -> lib -> io -> codecs -> engine -> base -> include, and no folder under io/
 # includes another, except io/runtime/. Tests and benchmarks stand outside the layers.
 
 BEGIN {
-    count = split("base engine codecs io lib cli", layers)
+    count = split("include base engine codecs io lib cli", layers)
     for (i = 1; i <= count; i++)
         rank[layers[i]] = i
     rank["tests"] = rank["bench"] = outside = count + 1

@@ -1,0 +1,134 @@
+/* Keeps a subscriber's duplicates from its sinks.
+ *
+ * Events wait in line for the store's answers, so they keep their order. A copy of an event that is
+ * still in flight waits behind that one: it is a duplicate only if the first gets handled. */
+#include <xxhash.h>
+
+#include "engine/stages.h"
+
+static uint64_t hash_of(const struct event *event)
+{
+    return XXH3_64bits(event->message_id.data, event->message_id.size);
+}
+
+static void drop(struct reader *reader, struct event *event)
+{
+    event->outcome = OUTCOME_DROPPED;
+    event->batch->pending++;
+    reader_count(&reader->duplicates);
+    reader_finish(reader, event, true);
+    /* Not at once, since the source may be the caller. */
+    core_post(reader->stage.core, &reader->screen.progress_task);
+}
+
+static void send_unchecked(struct reader *reader)
+{
+    struct chain *line = &reader->screen.line;
+    while (line->first && line->first->message_id.size == 0) {
+        line->first->batch->pending--;
+        reader_dispatch(reader, chain_pop(line));
+    }
+}
+
+void dedup_answer(struct reader *reader, bool seen)
+{
+    struct screen *screen = &reader->screen;
+    struct event *event = chain_pop(&screen->line);
+    event->batch->pending--;
+    if (seen) {
+        event->outcome = OUTCOME_STORED;
+        screen_release(reader, event, false);
+        drop(reader, event);
+    } else {
+        reader_dispatch(reader, event);
+    }
+    send_unchecked(reader);
+}
+
+void screen_enter(struct reader *reader, struct event *event)
+{
+    struct screen *screen = &reader->screen;
+    event->batch->pending++;
+    if (event->message_id.size == 0) {
+        chain_push(&screen->line, event);
+        send_unchecked(reader);
+        return;
+    }
+    uint64_t hash = hash_of(event);
+    struct event *first = map_get(&screen->firsts, hash);
+    if (first && slice_equal(first->message_id, event->message_id)) {
+        event->next = first->copies;
+        first->copies = event;
+        return;
+    }
+    if (!first)
+        map_put(&screen->firsts, hash, event);
+    chain_push(&screen->line, event);
+    reader->config->dedup.type->check(screen->store, event);
+}
+
+void screen_release(struct reader *reader, struct event *event, bool remember)
+{
+    struct screen *screen = &reader->screen;
+    if (event->message_id.size == 0)
+        return;
+    bool current = batch_is_current(reader->pipeline, event->batch);
+    bool handled = event->outcome == OUTCOME_STORED && !event->dead;
+    /* Also after a rewind, which is just when the message will come again. */
+    if (handled && remember)
+        reader->config->dedup.type->remember(screen->store, event);
+    uint64_t hash = hash_of(event);
+    if (current && map_get(&screen->firsts, hash) == event)
+        map_remove(&screen->firsts, hash);
+    for (struct event *copy; (copy = event->copies);) {
+        event->copies = copy->next;
+        if (!current || event->outcome == OUTCOME_UNSENT) {
+            reader_finish(reader, copy, false);
+            continue;
+        }
+        copy->batch->pending--;
+        if (handled)
+            drop(reader, copy);
+        else
+            screen_enter(reader, copy);
+    }
+}
+
+static void report_progress(struct task *task)
+{
+    lifecycle_progress(container_of(task, struct reader, screen.progress_task), true);
+}
+
+void screen_open(struct reader *reader)
+{
+    const struct dedup_type *type = reader->config->dedup.type;
+    reader->screen.progress_task.run = report_progress;
+    reader->screen.store = type ? type->open(reader) : NULL;
+}
+
+bool screen_is_busy(const struct reader *reader)
+{
+    const struct dedup_type *type = reader->config->dedup.type;
+    return type && type->is_busy && type->is_busy(reader->screen.store);
+}
+
+void screen_rewind(struct reader *reader)
+{
+    const struct dedup_type *type = reader->config->dedup.type;
+    struct screen *screen = &reader->screen;
+    if (type && type->rewind)
+        type->rewind(screen->store);
+    map_free(&screen->firsts);
+    for (struct event *event; (event = chain_pop(&screen->line));) {
+        screen_release(reader, event, false);
+        reader_finish(reader, event, false);
+    }
+}
+
+void screen_close(struct reader *reader)
+{
+    if (reader->config->dedup.type)
+        reader->config->dedup.type->close(reader->screen.store);
+    core_withdraw(reader->stage.core, &reader->screen.progress_task);
+    map_free(&reader->screen.firsts);
+}
