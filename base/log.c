@@ -22,7 +22,7 @@ void log_flatten(char *text)
 
 void log_write(const struct log *log, const char *level, const char *format, ...)
 {
-    char message[1536];
+    char message[LOG_LINE_BYTES_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);

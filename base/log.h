@@ -4,11 +4,16 @@
 #include "base/units.h"
 #include <stdbool.h>
 
+enum {
+    LOG_LINE_BYTES_MAX = 1536,
+};
+
 struct log {
     /* What the lines are about, such as "pipeline orders". May be null. */
     const char *subject;
     /* Takes the lines instead of stderr. May be null. */
     void (*write)(const struct log *log, const char *level, const char *message);
+    void *context;
 };
 
 #define log_info(log, ...) log_write(log, "info", __VA_ARGS__)

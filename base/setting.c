@@ -35,8 +35,35 @@ void setting_free(struct setting *root)
         free(root->origin);
         free(root->raw);
         free(root->value);
+        free(root->owned);
         free(root);
     }
+}
+
+void setting_replace(struct setting *parent, struct setting *child, struct setting *with)
+{
+    struct setting **link = &parent->first;
+    struct setting *previous = NULL;
+    for (; *link != child; link = &previous->next)
+        previous = *link;
+    if (with)
+        with->next = child->next;
+    *link = with ? with : child->next;
+    if (parent->last == child)
+        parent->last = with ? with : previous;
+    child->next = NULL;
+}
+
+struct setting *setting_as_map(struct setting *parent, struct setting *child, const char *key)
+{
+    if (child->kind == SETTING_MAP)
+        return child;
+    struct setting *map = setting_add(NULL, SETTING_MAP, child->name, child->origin);
+    setting_replace(parent, child, map);
+    free(child->name);
+    child->name = text_copy(key);
+    map->first = map->last = child;
+    return map;
 }
 
 static int fold(char letter)

@@ -19,6 +19,7 @@ struct setting {
     char *raw;    /* as written; expand it again at each connect to follow a rotated secret */
     char *value;  /* with references expanded */
     void *object; /* a library caller's, which the value stands for; not owned */
+    void *owned;  /* freed with this node, and never copied */
     bool known;   /* an option table has claimed it */
     bool preset;  /* it comes from the layout, and the user has not written it */
     struct setting *first;
@@ -31,6 +32,10 @@ struct setting *setting_add(struct setting *parent, enum setting_kind kind, cons
                             const char *origin);
 bool setting_assign(struct setting *setting, const char *raw, struct error *error);
 void setting_free(struct setting *root);
+/* Takes the child out without freeing it, and puts the other in its place unless that is null. */
+void setting_replace(struct setting *parent, struct setting *child, struct setting *with);
+/* Unless the child is a map already, a map takes its place and holds it under this key. */
+struct setting *setting_as_map(struct setting *parent, struct setting *child, const char *key);
 
 /* Names match in any letter case, and - matches _. */
 bool setting_name_equal(const char *a, const char *b);

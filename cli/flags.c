@@ -3,6 +3,7 @@
 #include "codecs/codec.h"
 #include "codecs/envelope.h"
 #include "codecs/inbound.h"
+#include "lib/builder.h"
 #include "lib/subscriber.h"
 #include "lib/yaml_settings.h"
 
@@ -232,10 +233,10 @@ bool flags_read(const struct command *command, char **arguments, struct invocati
     enum config_need need = command->need - offline;
     if (!parser.file)
         return check_required(&parser, need, error) &&
-               config_read(&invocation->config, root, need, error);
+               builder_finish(&invocation->config, root, need, error);
     setting_free(root);
     invocation->config.root = root = yaml_read_settings(parser.file, error);
-    return root && config_read(&invocation->config, root, need, error);
+    return root && builder_finish(&invocation->config, root, need, error);
 }
 
 static void print_flag(const char *name, const char *value, const char *help, const char *fallback,

@@ -10,7 +10,7 @@ enum {
     BAR_WIDTH = 20,
 };
 
-void progress_show(struct progress *progress, struct pipeline_status status)
+void progress_show(struct progress *progress, struct baton_status status)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

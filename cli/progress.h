@@ -1,7 +1,7 @@
 /* A drain's progress, on one line of the terminal that stderr is. */
 #pragma once
 
-#include "engine/pipeline.h"
+#include "include/baton.h"
 
 struct progress {
     double last_time_s;
@@ -9,5 +9,5 @@ struct progress {
     double rate; /* events/s, smoothed */
 };
 
-void progress_show(struct progress *progress, struct pipeline_status status);
+void progress_show(struct progress *progress, struct baton_status status);
 void progress_erase(void);

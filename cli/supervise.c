@@ -25,10 +25,10 @@ static int watch_signals(void)
     return fd;
 }
 
-static void await_end(struct relay *relay, int signal_fd, const struct config *config, bool show)
+static void await_end(struct baton *relay, int signal_fd, const struct config *config, bool show)
 {
     struct progress progress = {0};
-    struct pollfd watched[] = {{relay_finished_fd(relay), POLLIN, 0}, {signal_fd, POLLIN, 0}};
+    struct pollfd watched[] = {{baton_ended_fd(relay), POLLIN, 0}, {signal_fd, POLLIN, 0}};
     /* The pipelines keep the deadline themselves. This is for a thread stuck in the kernel. */
     int last_resort_ms = (int)((config->stop_timeout_us + SECOND) / MILLISECOND);
     for (bool stopping = false; !watched[0].revents;) {
@@ -48,10 +48,10 @@ static void await_end(struct relay *relay, int signal_fd, const struct config *c
         if (signal.ssi_signo && !stopping) {
             stopping = true;
             log_info(&(struct log){0}, "stopping");
-            relay_stop(relay);
+            baton_stop(relay);
         }
         if (show && ready == 0)
-            progress_show(&progress, relay_status(relay));
+            progress_show(&progress, baton_get_status(relay));
     }
     if (show)
         progress_erase();
@@ -68,24 +68,22 @@ static bool writes_to_terminal(const struct config *config)
 
 enum exit_code supervise(struct config *config, bool drain)
 {
-    for (size_t i = 0; i < config->pipeline_count; i++)
-        config->pipelines[i].drain = drain;
-
     int signal_fd = watch_signals();
     struct error error;
-    struct relay *relay = relay_start(config, &error);
+    struct baton *relay =
+        relay_start(config, drain ? BATON_DRAIN : BATON_RUN, &(struct observers){0}, &error);
     if (!relay)
         return command_fail(&error);
     await_end(relay, signal_fd, config,
               drain && isatty(STDERR_FILENO) && !writes_to_terminal(config));
 
     /* A script must not take an interrupted drain for a finished one. */
-    struct pipeline_status status = relay_status(relay);
+    struct baton_status status = baton_get_status(relay);
     enum exit_code code = drain && status.parked ? EXIT_PARKED : EXIT_DONE;
-    if (status.result > (drain ? PIPELINE_DRAINED : PIPELINE_STOPPED))
+    if (status.state > (drain ? BATON_DRAINED : BATON_STOPPED))
         code = EXIT_FAILED;
     /* Libraries' exit handlers must not run under a call that is still stuck in them. */
-    if (!relay_free(relay))
+    if (!baton_free(relay))
         _exit(code);
     return code;
 }

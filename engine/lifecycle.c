@@ -218,6 +218,9 @@ void lifecycle_loaded(struct reader *reader)
                           .token = reader->claimed_token,
                           .first_id = reader->claimed_first_id};
     reader->config->source.mode->start(reader->source, &claim);
+    const struct pipeline_host *host = &reader->pipeline->host;
+    if (host->started)
+        host->started(host->context);
 }
 
 static void start_if_ready(struct reader *reader)

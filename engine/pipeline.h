@@ -91,6 +91,8 @@ struct pipeline_host {
     size_t core_count;
     size_t first_core;
     struct log log;
+    /* Optional. Called on one of the cores whenever the pipeline begins to read. */
+    void (*started)(void *context);
     /* Called once, on one of the cores, when the pipeline has ended and its connections are closed.
      */
     void (*finished)(void *context);

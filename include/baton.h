@@ -124,6 +124,105 @@ bool baton_queue_unsubscribe(struct baton_queue *queue, const char *subscription
                              struct baton_error *error);
 void baton_queue_free(struct baton_queue *queue);
 
+/* Settings
+ *
+ * A builder holds what a configuration file would, and every setting of the manual goes by the same
+ * name and takes the same text, ${NAME} included. Texts are copied. These functions cannot fail:
+ * baton_start reports any mistake. One thread at a time may use a builder. */
+
+struct baton_builder;
+/* One map of the builder's. It lasts as long as that, unless a value is set in its place. */
+struct baton_settings;
+
+struct baton_builder *baton_builder_new(void);
+/* One that starts out with the settings of a YAML file. */
+struct baton_builder *baton_builder_load(const char *path, struct baton_error *error);
+/* Only for one that was never passed to baton_start. */
+void baton_builder_free(struct baton_builder *builder);
+
+/* These find their map, or else add it. An entity's settings override its pipeline's, and a
+ * pipeline's override the defaults. */
+struct baton_settings *baton_process(struct baton_builder *builder);
+struct baton_settings *baton_defaults(struct baton_builder *builder);
+struct baton_settings *baton_pipeline(struct baton_builder *builder, const char *name);
+/* Any other, such as "to" or "dedup". A URL that was set under that name becomes its "url". */
+struct baton_settings *baton_section(struct baton_settings *settings, const char *name);
+
+/* Replaces any earlier value. */
+void baton_set(struct baton_settings *settings, const char *name, const char *value);
+/* These add to a list, such as "topics" or "to". */
+void baton_add(struct baton_settings *settings, const char *name, const char *value);
+struct baton_settings *baton_add_section(struct baton_settings *settings, const char *name);
+
+/* Running
+ *
+ * baton works on threads of its own, which take no signals. Any thread may call these functions,
+ * but a callback must not call baton_wait or baton_free. */
+
+struct baton;
+
+enum baton_mode {
+    BATON_RUN,   /* until it is stopped */
+    BATON_DRAIN, /* until all that was there at the start is delivered or parked */
+};
+
+/* In the order in which they can follow each other. The last three are ends. */
+enum baton_state {
+    BATON_STARTING, /* it waits for a server, a topic or its lease */
+    BATON_RUNNING,
+    BATON_DRAINED,
+    BATON_STOPPED,
+    BATON_BROKEN, /* by what waiting cannot mend, such as a refused login */
+};
+
+/* The counters are of events since the start. */
+struct baton_status {
+    enum baton_state state;
+    int64_t delivered;
+    int64_t expected; /* an estimate of what will have been delivered */
+    int64_t parked;   /* at present */
+    int64_t duplicates;
+    int64_t dead_letters;
+    int64_t skipped;
+};
+
+/* Checks the settings, and returns without waiting for any server. It takes over the builder, also
+ * on failure. */
+struct baton *baton_start(struct baton_builder *builder, enum baton_mode mode,
+                          struct baton_error *error);
+
+#define BATON_FOREVER (-1)
+
+/* Waits until start-up is over, and returns whether it went well for every pipeline. */
+bool baton_wait_ready(struct baton *baton, int timeout_ms, struct baton_error *error);
+/* Waits until every pipeline has ended, and returns whether none is broken. */
+bool baton_wait(struct baton *baton, int timeout_ms, struct baton_error *error);
+/* For an event loop: it becomes readable once baton_wait would not wait. Do not read or close it.
+ */
+int baton_ended_fd(const struct baton *baton);
+
+/* The sums over all pipelines. The state is the earliest of theirs until all have ended, and then
+ * the latest. */
+struct baton_status baton_get_status(struct baton *baton);
+
+/* Cancels start-up, or else finishes what is in flight and saves the position. It does not wait. */
+void baton_stop(struct baton *baton);
+/* Stops, waits for that, and frees. Returns false if a blocking call is stuck even after the stop
+ * timeout: then its thread is left behind, and what callbacks use must not be freed. */
+bool baton_free(struct baton *baton);
+
+/* Log and metrics */
+
+/* The level is "info", "warning" or "error". Several threads may call it at once. */
+typedef void baton_logger(void *context, const char *level, const char *line);
+/* Takes the lines that would go to stderr. */
+void baton_on_log(struct baton_builder *builder, baton_logger *logger, void *context);
+
+typedef void baton_reporter(void *context, const char *pipeline, const struct baton_status *status);
+/* It is called for each pipeline at this interval, and a last time once all have ended. */
+void baton_on_metrics(struct baton_builder *builder, int interval_ms, baton_reporter *reporter,
+                      void *context);
+
 #ifdef __cplusplus
 }
 #endif

@@ -57,14 +57,7 @@ static void replace_text(char **text, const char *with)
 
 static void remove_child(struct setting *map, struct setting *child)
 {
-    struct setting **link = &map->first;
-    struct setting *previous = NULL;
-    for (; *link != child; link = &previous->next)
-        previous = *link;
-    *link = child->next;
-    if (map->last == child)
-        map->last = previous;
-    child->next = NULL;
+    setting_replace(map, child, NULL);
     setting_free(child);
 }
 

@@ -1,21 +1,22 @@
-/* Runs a configuration's pipelines on a runtime of their own. One thread at a time may call these.
- */
+/* Runs a configuration's pipelines on a runtime of their own. The rest of its functions are public:
+ * see "Running" in baton.h. */
 #pragma once
 
+#include "include/baton.h"
 #include "lib/config.h"
 
-struct relay;
+/* All are optional. */
+struct observers {
+    baton_logger *logger;
+    void *logger_context;
+    baton_reporter *reporter;
+    void *reporter_context;
+    int report_interval_ms;
+};
 
-/* The config must outlast the relay. Returns null on failure. */
-struct relay *relay_start(const struct config *config, struct error *error);
-/* Asks every pipeline to finish what is in flight and save its position. */
-void relay_stop(struct relay *relay);
-
-/* Becomes readable once every pipeline has ended. */
-int relay_finished_fd(const struct relay *relay);
-/* The sums over all pipelines, and the worst of their results. */
-struct pipeline_status relay_status(const struct relay *relay);
-
-/* Only once it has finished. Returns false if a blocking call is stuck and may still read the
- * config, which must then be left alone. */
-bool relay_free(struct relay *relay);
+/* The config must outlast the relay, and be left alone for good if baton_free fails. Returns null
+ * on failure. */
+struct baton *relay_start(struct config *config, enum baton_mode mode,
+                          const struct observers *observers, struct error *error);
+/* Has baton_free release the config, which must be on the heap. */
+void relay_adopt(struct baton *relay, struct config *config);

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "base/log.h"
 #include "base/units.h"
 #include "io/runtime/backend.h"
 #include "io/runtime/job.h"
@@ -16,7 +15,8 @@ struct runtime *runtime_of(const struct core *core)
     return backend_of(core)->runtime;
 }
 
-static struct backend *open_backend(enum runtime_reactor *reactor, struct error *error)
+static struct backend *open_backend(enum runtime_reactor *reactor, const struct log *log,
+                                    struct error *error)
 {
     struct backend *backend = *reactor == RUNTIME_EPOLL ? NULL : uring_open();
     if (backend)
@@ -27,7 +27,7 @@ static struct backend *open_backend(enum runtime_reactor *reactor, struct error 
         return NULL;
     }
     if (*reactor == RUNTIME_AUTOMATIC)
-        log_info(&(struct log){0}, "io_uring is not available (%s); using epoll", strerror(errno));
+        log_info(log, "io_uring is not available (%s); using epoll", strerror(errno));
     *reactor = RUNTIME_EPOLL;
     backend = epoll_open();
     if (!backend)
@@ -57,13 +57,14 @@ static void free_cores(struct runtime *runtime)
     free(runtime);
 }
 
-struct runtime *runtime_start(size_t core_count, enum runtime_reactor reactor, struct error *error)
+struct runtime *runtime_start(size_t core_count, enum runtime_reactor reactor,
+                              const struct log *log, struct error *error)
 {
     struct runtime *runtime = allocate(sizeof *runtime);
     runtime->cores = allocate_aligned(core_count * sizeof *runtime->cores);
     runtime->threads = allocate(core_count * sizeof *runtime->threads);
     for (size_t i = 0; i < core_count; i++) {
-        struct backend *backend = open_backend(&reactor, error);
+        struct backend *backend = open_backend(&reactor, log, error);
         if (!backend) {
             free_cores(runtime);
             return NULL;

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "engine/core.h"
 
 enum runtime_reactor {
@@ -21,7 +22,8 @@ struct runtime {
     atomic_bool stdout_busy;
 };
 
-struct runtime *runtime_start(size_t core_count, enum runtime_reactor reactor, struct error *error);
+struct runtime *runtime_start(size_t core_count, enum runtime_reactor reactor,
+                              const struct log *log, struct error *error);
 /* Ends the cores, on which nothing may be open any more. Returns false if an abandoned job is
  * still running: then whatever it may read, configuration and events, must not be freed. */
 bool runtime_stop(struct runtime *runtime);

@@ -14,7 +14,7 @@ static void note_finished(void *semaphore)
 static void drain(enum runtime_reactor reactor, size_t threads, int64_t shards)
 {
     struct error error;
-    struct runtime *runtime = runtime_start(threads, reactor, &error);
+    struct runtime *runtime = runtime_start(threads, reactor, &(struct log){0}, &error);
     assert_non_null(runtime);
     sem_t finished;
     sem_init(&finished, false, 0);

@@ -1,0 +1,229 @@
+#include "lib/builder.h"
+
+#include <locale.h>
+
+#include "base/public.h"
+#include "base/reference.h"
+#include "lib/relay.h"
+#include "lib/yaml_settings.h"
+
+struct baton_builder {
+    struct setting *root;
+    struct observers observers;
+};
+
+/* A caller's handle is the map itself. */
+static struct setting *map_of(struct baton_settings *settings)
+{
+    return (struct setting *)settings;
+}
+
+static struct baton_settings *handle_of(struct setting *map)
+{
+    return (struct baton_settings *)map;
+}
+
+static struct baton_builder *builder_of(struct setting *root)
+{
+    struct baton_builder *builder = allocate(sizeof *builder);
+    builder->root = root;
+    return builder;
+}
+
+struct baton_builder *baton_builder_new(void)
+{
+    return builder_of(setting_add(NULL, SETTING_MAP, NULL, "builder"));
+}
+
+struct baton_builder *baton_builder_load(const char *path, struct baton_error *error)
+{
+    struct error cause;
+    struct setting *root = yaml_read_settings(path ? path : "", &cause);
+    if (!root)
+        public_fail(error, "%s", cause.text);
+    return root ? builder_of(root) : NULL;
+}
+
+void baton_builder_free(struct baton_builder *builder)
+{
+    if (builder)
+        setting_free(builder->root);
+    free(builder);
+}
+
+static struct setting *add(struct setting *parent, enum setting_kind kind, const char *name)
+{
+    /* A name that is really a misplaced URL may hold a password. */
+    bool shown = name && !strpbrk(name, ":=@");
+    char *origin = text_format("%s%s%s", parent->origin, shown ? ": " : "", shown ? name : "");
+    struct setting *setting = setting_add(parent, kind, name, origin);
+    free(origin);
+    return setting;
+}
+
+/* A list takes the setting's place, with the setting as its item. That stays where it is in memory,
+ * since a caller may have a handle of it. */
+static struct setting *wrap_in_list(struct setting *map, struct setting *setting)
+{
+    struct setting *list = setting_add(NULL, SETTING_LIST, setting->name, setting->origin);
+    setting_replace(map, setting, list);
+    free(setting->name);
+    setting->name = NULL;
+    list->first = list->last = setting;
+    return list;
+}
+
+static struct setting *list_in(struct setting *map, const char *name)
+{
+    name = name ? name : "";
+    struct setting *list = setting_find(map, name);
+    if (!list)
+        return add(map, SETTING_LIST, name);
+    return list->kind == SETTING_LIST ? list : wrap_in_list(map, list);
+}
+
+struct baton_settings *baton_section(struct baton_settings *settings, const char *name)
+{
+    name = name ? name : "";
+    struct setting *parent = map_of(settings);
+    struct setting *found = setting_find(parent, name);
+    if (found && found->kind == SETTING_LIST) {
+        parent = found;
+        found = found->last;
+        name = NULL;
+    }
+    if (!found)
+        found = add(parent, SETTING_MAP, name);
+    return handle_of(setting_as_map(parent, found, "url"));
+}
+
+struct baton_settings *baton_add_section(struct baton_settings *settings, const char *name)
+{
+    return handle_of(add(list_in(map_of(settings), name), SETTING_MAP, NULL));
+}
+
+/* References are expanded at the start, where a failure can be reported. */
+static void assign(struct setting *setting, const char *value)
+{
+    setting->raw = value ? text_copy(value) : NULL;
+}
+
+void baton_add(struct baton_settings *settings, const char *name, const char *value)
+{
+    assign(add(list_in(map_of(settings), name), SETTING_VALUE, NULL), value);
+}
+
+void builder_set_object(struct baton_settings *settings, const char *name, const char *value,
+                        const void *object, size_t size)
+{
+    name = name ? name : "";
+    struct setting *map = map_of(settings);
+    struct setting *earlier = setting_find(map, name);
+    if (earlier) {
+        setting_replace(map, earlier, NULL);
+        setting_free(earlier);
+    }
+    struct setting *setting = add(map, SETTING_VALUE, name);
+    assign(setting, value);
+    setting->owned = object && size ? memcpy(allocate(size), object, size) : NULL;
+    setting->object = size ? setting->owned : (void *)object;
+}
+
+void baton_set(struct baton_settings *settings, const char *name, const char *value)
+{
+    builder_set_object(settings, name, value, NULL, 0);
+}
+
+struct baton_settings *baton_process(struct baton_builder *builder)
+{
+    return handle_of(builder->root);
+}
+
+struct baton_settings *baton_defaults(struct baton_builder *builder)
+{
+    return baton_section(baton_process(builder), "defaults");
+}
+
+static const char *name_of(const struct setting *pipeline)
+{
+    const struct setting *name = setting_find(pipeline, "name");
+    if (!name || !name->raw)
+        return "default";
+    return name->value ? name->value : name->raw;
+}
+
+struct baton_settings *baton_pipeline(struct baton_builder *builder, const char *name)
+{
+    name = name ? name : "default";
+    struct setting *pipelines = list_in(builder->root, "pipelines");
+    for (struct setting *one = pipelines->first; one; one = one->next)
+        if (one->kind == SETTING_MAP && strcmp(name_of(one), name) == 0)
+            return handle_of(one);
+    char *origin = text_format("pipeline %s", name);
+    struct baton_settings *pipeline = handle_of(setting_add(pipelines, SETTING_MAP, NULL, origin));
+    free(origin);
+    baton_set(pipeline, "name", name);
+    return pipeline;
+}
+
+void baton_on_log(struct baton_builder *builder, baton_logger *logger, void *context)
+{
+    builder->observers.logger = logger;
+    builder->observers.logger_context = context;
+}
+
+void baton_on_metrics(struct baton_builder *builder, int interval_ms, baton_reporter *reporter,
+                      void *context)
+{
+    builder->observers.reporter = reporter;
+    builder->observers.reporter_context = context;
+    builder->observers.report_interval_ms = interval_ms;
+}
+
+static bool expand(struct setting *setting, struct error *error)
+{
+    for (struct setting *child = setting->first; child; child = child->next)
+        if (!expand(child, error))
+            return false;
+    if (setting->kind != SETTING_VALUE || setting->value)
+        return true;
+    if (!setting->raw)
+        return setting_fail(setting, error, "its value is a null pointer");
+    setting->value = reference_expand(setting->raw, error);
+    return setting->value || setting_blame(setting, error);
+}
+
+bool builder_finish(struct config *config, struct setting *root, enum config_need need,
+                    struct error *error)
+{
+    *config = (struct config){.root = root};
+    return expand(root, error) && config_read(config, root, need, error);
+}
+
+struct baton *baton_start(struct baton_builder *builder, enum baton_mode mode,
+                          struct baton_error *error)
+{
+    if (!builder) {
+        public_fail(error, "the builder is null");
+        return NULL;
+    }
+    /* Settings mean the same in any program, whatever it takes for a decimal point. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    locale_t before = uselocale(plain);
+    struct config *config = allocate(sizeof *config);
+    struct error cause;
+    struct baton *baton = builder_finish(config, builder->root, CONFIG_NEEDS_SINKS, &cause)
+                              ? relay_start(config, mode, &builder->observers, &cause)
+                              : NULL;
+    uselocale(before);
+    freelocale(plain);
+    free(builder);
+    if (baton) {
+        relay_adopt(baton, config);
+        return baton;
+    }
+    public_fail(error, "%s", cause.text);
+    config_free(config);
+    free(config);
+    return NULL;
+}
