@@ -131,7 +131,7 @@ void baton_queue_free(struct baton_queue *queue);
  * baton_start reports any mistake. One thread at a time may use a builder. */
 
 struct baton_builder;
-/* One map of the builder's. It lasts as long as that, unless a value is set in its place. */
+/* One map of the builder's. It lasts as long as that, unless baton_set replaces a list it is in. */
 struct baton_settings;
 
 struct baton_builder *baton_builder_new(void);
@@ -145,7 +145,8 @@ void baton_builder_free(struct baton_builder *builder);
 struct baton_settings *baton_process(struct baton_builder *builder);
 struct baton_settings *baton_defaults(struct baton_builder *builder);
 struct baton_settings *baton_pipeline(struct baton_builder *builder, const char *name);
-/* Any other, such as "to" or "dedup". A URL that was set under that name becomes its "url". */
+struct baton_settings *baton_entity(struct baton_settings *pipeline, const char *topic);
+/* Any other, such as "to" or "dedup". A value that is set under that name becomes its "url". */
 struct baton_settings *baton_section(struct baton_settings *settings, const char *name);
 
 /* Replaces any earlier value. */
@@ -153,6 +154,11 @@ void baton_set(struct baton_settings *settings, const char *name, const char *va
 /* These add to a list, such as "topics" or "to". */
 void baton_add(struct baton_settings *settings, const char *name, const char *value);
 struct baton_settings *baton_add_section(struct baton_settings *settings, const char *name);
+
+/* Adds a handler, and returns its settings, such as "name" and "retry_attempts". The entity is a
+ * pattern, or null for all. The changes are a mask of baton_change, or 0 for any event. */
+struct baton_settings *baton_handle(struct baton_settings *pipeline, const char *entity,
+                                    unsigned changes, baton_handler *handler, void *context);
 
 /* Running
  *

@@ -119,6 +119,10 @@ void builder_set_object(struct baton_settings *settings, const char *name, const
     name = name ? name : "";
     struct setting *map = map_of(settings);
     struct setting *earlier = setting_find(map, name);
+    if (earlier && earlier->kind == SETTING_MAP) {
+        builder_set_object(handle_of(earlier), "url", value, object, size);
+        return;
+    }
     if (earlier) {
         setting_replace(map, earlier, NULL);
         setting_free(earlier);
@@ -164,6 +168,34 @@ struct baton_settings *baton_pipeline(struct baton_builder *builder, const char 
     free(origin);
     baton_set(pipeline, "name", name);
     return pipeline;
+}
+
+/* Unlike the names of settings, topics are told apart by case. */
+struct baton_settings *baton_entity(struct baton_settings *pipeline, const char *topic)
+{
+    topic = topic ? topic : "";
+    struct setting *entities = map_of(baton_section(pipeline, "entities"));
+    for (struct setting *one = entities->first; one; one = one->next)
+        if (one->kind == SETTING_MAP && strcmp(one->name, topic) == 0)
+            return handle_of(one);
+    return handle_of(add(entities, SETTING_MAP, topic));
+}
+
+struct baton_settings *baton_handle(struct baton_settings *pipeline, const char *entity,
+                                    unsigned changes, baton_handler *handler, void *context)
+{
+    static const char *const change_names[] = {"insert", "update", "delete"};
+    struct baton_settings *settings = baton_add_section(pipeline, "handlers");
+    builder_set_object(settings, "callback", handler ? "function" : NULL, (void *)handler, 0);
+    builder_set_object(settings, "context", "pointer", context, 0);
+    if (entity)
+        baton_set(settings, "entity", entity);
+    for (size_t i = 0; i < count_of(change_names); i++)
+        if (changes & 1U << i)
+            baton_add(settings, "on", change_names[i]);
+    if (changes >> count_of(change_names))
+        baton_add(settings, "on", "unknown");
+    return settings;
 }
 
 void baton_on_log(struct baton_builder *builder, baton_logger *logger, void *context)
