@@ -5,9 +5,11 @@
 #include "base/buffer.h"
 #include "codecs/codec.h"
 #include "io/file/file.h"
+#include "io/handlers/handlers.h"
 #include "io/kafka/kafka.h"
 #include "io/postgres/postgres.h"
 #include "io/rabbitmq/rabbitmq.h"
+#include "lib/handlers.h"
 #include "lib/layout.h"
 #include "lib/subscriber.h"
 
@@ -18,7 +20,8 @@ enum {
 };
 
 const struct source_type *const source_types[] = {&postgres_source, NULL};
-const struct sink_type *const sink_types[] = {&kafka_sink, &rabbitmq_sink, &file_sink, NULL};
+const struct sink_type *const sink_types[] = {&kafka_sink, &rabbitmq_sink, &file_sink,
+                                              &handlers_sink, NULL};
 
 struct process_settings {
     struct setting *defaults;
@@ -396,9 +399,15 @@ static bool read_pipeline(struct pipeline_config *pipeline, const struct layout 
     if (need < CONFIG_NEEDS_SINKS)
         return true;
     if (!settings.to)
-        return setting_fail(map, error, "the sink is missing; set to to a broker's URL");
-    return read_sinks(pipeline, settings.to, layout, error) &&
-           read_dead_letters(pipeline, dead_letters, layout, error);
+        return setting_fail(map, error,
+                            "the sink is missing; set to to a broker's URL, or list handlers");
+    if (!read_sinks(pipeline, settings.to, layout, error) ||
+        !read_dead_letters(pipeline, dead_letters, layout, error))
+        return false;
+    for (size_t i = 0; i < pipeline->sink_count; i++)
+        if (pipeline->sinks[i].type == &handlers_sink)
+            handlers_inherit(&pipeline->sinks[i], &pipeline->retry);
+    return true;
 }
 
 static bool same_file(const struct sink_config *a, const struct sink_config *b)
@@ -425,6 +434,50 @@ static bool check_clashes(const struct config *config, const struct setting *map
     return true;
 }
 
+/* For one of the subscriptions of the item's handlers, unless the handler is null. */
+static bool add_pipeline(struct config *config, struct layout *layout,
+                         const struct setting *handler, enum config_need need, struct error *error)
+{
+    if (config->pipeline_count == PIPELINES_MAX)
+        return setting_fail(layout->own, error, "with named handlers, there are over %d pipelines",
+                            PIPELINES_MAX);
+    struct pipeline_config *pipeline = &config->pipelines[config->pipeline_count++];
+    const struct setting *isolation = NULL;
+    if (handler && !handlers_subscribe(layout, handler, &isolation, error))
+        return false;
+    pipeline->stop_timeout_us = config->stop_timeout_us;
+    pipeline->source.isolation = setting_value(isolation);
+    if (!read_pipeline(pipeline, layout, need, error))
+        return false;
+    if (isolation && !pipeline->source.type->subscribes)
+        return setting_fail(isolation, error,
+                            "this source has no subscriptions to isolate handlers by; "
+                            "remove the name, or give the handler a pipeline of its own");
+    return check_clashes(config, layout->own, error);
+}
+
+static bool add_pipelines(struct config *config, const struct setting *defaults,
+                          const struct setting *item, enum config_need need, struct error *error)
+{
+    struct layout layout;
+    if (item->kind != SETTING_MAP)
+        return setting_fail(item, error, "expected a pipeline's settings, such as from: and to:");
+    if (!layout_apply(&layout, defaults, item, config->merged, error))
+        return false;
+    struct setting *handlers = setting_find(layout.pipeline, "handlers");
+    if (!handlers)
+        return add_pipeline(config, &layout, NULL, need, error);
+    size_t count = count_items(handlers);
+    if (count == 0 || count > PIPELINES_MAX)
+        return setting_fail(handlers, error, "expected 1 to %d handlers", PIPELINES_MAX);
+    setting_for_each (handler, handlers)
+        if (handlers_begin_subscription(handlers, handler) &&
+            (!layout_apply(&layout, defaults, item, config->merged, error) ||
+             !add_pipeline(config, &layout, handler, need, error)))
+            return false;
+    return true;
+}
+
 bool config_read(struct config *config, struct setting *root, enum config_need need,
                  struct error *error)
 {
@@ -445,18 +498,10 @@ bool config_read(struct config *config, struct setting *root, enum config_need n
     if (count == 0 || count > PIPELINES_MAX)
         return setting_fail(settings.pipelines ? settings.pipelines : root, error,
                             "expected a list of 1 to %d pipelines under pipelines:", PIPELINES_MAX);
-    config->pipelines = allocate(count * sizeof *config->pipelines);
-    setting_for_each (item, settings.pipelines) {
-        struct pipeline_config *pipeline = &config->pipelines[config->pipeline_count++];
-        pipeline->stop_timeout_us = settings.stop_timeout_us;
-        if (item->kind != SETTING_MAP)
-            return setting_fail(item, error,
-                                "expected a pipeline's settings, such as from: and to:");
-        struct layout layout;
-        if (!layout_apply(&layout, settings.defaults, item, config->merged, error) ||
-            !read_pipeline(pipeline, &layout, need, error) || !check_clashes(config, item, error))
+    config->pipelines = allocate(PIPELINES_MAX * sizeof *config->pipelines);
+    setting_for_each (item, settings.pipelines)
+        if (!add_pipelines(config, settings.defaults, item, need, error))
             return false;
-    }
     return true;
 }
 
@@ -465,6 +510,8 @@ void config_free(struct config *config)
     for (size_t i = 0; i < config->pipeline_count; i++) {
         struct pipeline_config *pipeline = &config->pipelines[i];
         for (size_t j = 0; j < pipeline->sink_count; j++) {
+            if (pipeline->sinks[j].type == &handlers_sink)
+                handlers_release(&pipeline->sinks[j]);
             route_free(&pipeline->sinks[j].route);
             free(pipeline->sinks[j].options);
             free(pipeline->sinks[j].label);

@@ -85,16 +85,21 @@ static void lay_over(struct setting *target, const struct setting *source)
     }
 }
 
-static void set(struct setting *map, const char *name, const struct setting *setting)
+void layout_set(struct setting *map, const char *name, const struct setting *setting)
 {
     struct setting *same = setting_find(map, name);
     lay_over(same ? same : setting_add(map, setting->kind, name, ""), setting);
 }
 
+void layout_append(struct setting *list, const struct setting *setting)
+{
+    lay_over(setting_add(list, setting->kind, NULL, ""), setting);
+}
+
 static void set_all(struct setting *map, const struct setting *settings)
 {
     for (const struct setting *one = settings ? settings->first : NULL; one; one = one->next)
-        set(map, one->name, one);
+        layout_set(map, one->name, one);
 }
 
 bool layout_apply(struct layout *layout, const struct setting *defaults,
@@ -126,6 +131,6 @@ struct setting *layout_apply_to_sink(const struct layout *layout, const char *ty
     if (sink->kind == SETTING_MAP)
         set_all(map, sink);
     else
-        set(map, "url", sink);
+        layout_set(map, "url", sink);
     return map;
 }

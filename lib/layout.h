@@ -18,3 +18,7 @@ bool layout_apply(struct layout *layout, const struct setting *defaults,
 /* A map of the sink's settings over the preset's for its type. The sink is a map, or a URL. */
 struct setting *layout_apply_to_sink(const struct layout *layout, const char *type,
                                      const struct setting *sink);
+
+/* These copy the setting: over the map's of that name, or to the end of the list. */
+void layout_set(struct setting *map, const char *name, const struct setting *setting);
+void layout_append(struct setting *list, const struct setting *setting);

@@ -2,6 +2,7 @@
 #include <librdkafka/rdkafka.h>
 #include <stdio.h>
 
+#include "io/handlers/handlers.h"
 #include "lib/config.h"
 #include "lib/yaml_settings.h"
 #include "tests/fuzz/fuzz.h"
@@ -37,7 +38,8 @@ static void check_complete(const struct config *config)
             invariant(!same_text(pipeline->name, config->pipelines[j].name));
         for (size_t j = 0; j < pipeline->sink_count; j++) {
             const struct sink_config *sink = &pipeline->sinks[j];
-            invariant(sink->label && sink->route.destination && sink->route.key);
+            invariant(sink->label && sink->route.key);
+            invariant(sink->route.destination || sink->type == &handlers_sink);
         }
     }
 }

@@ -1,0 +1,276 @@
+#include "io/handlers/endpoint.h"
+
+#include <curl/curl.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#include "base/public.h"
+#include "base/units.h"
+#include "base/url.h"
+#include "codecs/json_line.h"
+#include "codecs/json_reader.h"
+#include "io/handlers/request.h"
+
+#define CONNECT_TIMEOUT_US (10 * SECOND)
+/* Beyond what servers take, and within what libcurl does. */
+#define HEADER_BYTES_MAX (256 * KIB)
+
+enum {
+    STATUS_UNPROCESSABLE = 422,
+    STATUS_TOO_MANY_REQUESTS = 429,
+    STATUS_UNAVAILABLE = 503,
+};
+
+struct client {
+    const struct endpoint *endpoint;
+    CURL *curl;
+    struct buffer lines;
+    struct buffer links; /* the list of lines, made here since libcurl's allocates for each */
+    struct buffer batch;
+    struct arena arena;
+    char failure[CURL_ERROR_SIZE];
+};
+
+static void set_up_curl(void)
+{
+    invariant(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
+}
+
+static bool check_headers(const struct setting *map, struct error *error)
+{
+    if (map && map->kind != SETTING_MAP)
+        return setting_fail(map, error, "expected lines of header: value");
+    for (const struct setting *item = map ? map->first : NULL; item; item = item->next)
+        if (item->kind != SETTING_VALUE || !request_is_name(slice_of(item->name)) ||
+            !request_is_value(slice_of(item->value)))
+            return setting_fail(item, error,
+                                "expected a header's name, and a value of printable ASCII");
+    return true;
+}
+
+/* Without the user, the path and the query, since a secret may be in any of them. */
+static char *label_of(const char *text)
+{
+    CURLU *url = curl_url();
+    char *scheme = NULL, *host = NULL, *port = NULL;
+    bool ok = !curl_url_set(url, CURLUPART_URL, text, 0) &&
+              !curl_url_get(url, CURLUPART_SCHEME, &scheme, 0) &&
+              !curl_url_get(url, CURLUPART_HOST, &host, 0) &&
+              !curl_url_get(url, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT);
+    char *label = ok ? text_format("%s://%s:%s", scheme, host, port) : NULL;
+    curl_free(scheme);
+    curl_free(host);
+    curl_free(port);
+    curl_url_cleanup(url);
+    return label;
+}
+
+static bool check(const struct endpoint *endpoint, const struct setting *url, struct error *error)
+{
+    const struct setting *tls = endpoint->ca_file ? endpoint->ca_file : endpoint->cert_file;
+    if (tls && !url_has_scheme(url->value, "https"))
+        return setting_fail(tls, error, "it needs an https:// URL");
+    if (endpoint->key_file && !endpoint->cert_file)
+        return setting_fail(endpoint->key_file, error, "it needs cert_file");
+    return check_headers(endpoint->headers, error);
+}
+
+char *endpoint_configure(struct endpoint *endpoint, const struct setting *url, struct error *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_up_curl);
+    if (!check(endpoint, url, error))
+        return NULL;
+    endpoint->url = url->value;
+    /* libcurl would take the path of http:///path for a host. */
+    const char *slashes = strchrnul(url->value, '/');
+    bool is_http = url_has_scheme(url->value, "http") || url_has_scheme(url->value, "https");
+    char *label = is_http && strspn(slashes, "/") == 2 ? label_of(url->value) : NULL;
+    if (!label)
+        (void)setting_fail(url, error, "expected http://HOST[:PORT]/PATH, or the same with https");
+    return label;
+}
+
+/* An answer's body may repeat the payload, so it stays out of reasons and logs. */
+static size_t ignore_body(char *data, size_t size, size_t count, void *context)
+{
+    (void)data, (void)context;
+    return size * count;
+}
+
+static int check_cancelled(void *cancelled, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                           curl_off_t sent)
+{
+    (void)to_get, (void)got, (void)to_send, (void)sent;
+    return atomic_load((const atomic_bool *)cancelled);
+}
+
+static void aim(CURL *curl, const struct endpoint *endpoint)
+{
+    curl_easy_setopt(curl, CURLOPT_URL, endpoint->url);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)(endpoint->timeout_us / MILLISECOND));
+    curl_easy_setopt(curl, CURLOPT_SSLCERT, setting_value(endpoint->cert_file));
+    curl_easy_setopt(curl, CURLOPT_SSLKEY, setting_value(endpoint->key_file));
+    if (!endpoint->ca_file)
+        return;
+    curl_easy_setopt(curl, CURLOPT_CAINFO, endpoint->ca_file->value);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+}
+
+struct client *client_open(const struct endpoint *endpoint, const atomic_bool *cancelled)
+{
+    struct client *client = allocate_aligned(sizeof *client);
+    CURL *curl = client->curl = curl_easy_init();
+    invariant(curl);
+    client->endpoint = endpoint;
+    aim(curl, endpoint);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)(CONNECT_TIMEOUT_US / MILLISECOND));
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "baton");
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, client->failure);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, ignore_body);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_cancelled);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, cancelled);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    return client;
+}
+
+void client_close(struct client *client)
+{
+    curl_easy_cleanup(client->curl);
+    buffer_free(&client->lines);
+    buffer_free(&client->links);
+    buffer_free(&client->batch);
+    free(client);
+}
+
+static struct curl_slist *link_lines(struct client *client)
+{
+    struct buffer *lines = &client->lines;
+    client->links.size = 0;
+    for (char *line = lines->data; line < lines->data + lines->size; line += strlen(line) + 1)
+        buffer_append(&client->links,
+                      (struct slice){(const char *)&(struct curl_slist){.data = line},
+                                     sizeof(struct curl_slist)});
+    struct curl_slist *links = (struct curl_slist *)client->links.data;
+    for (size_t i = 1; i < client->links.size / sizeof *links; i++)
+        links[i - 1].next = &links[i];
+    return links;
+}
+
+static void add_own_lines(struct buffer *lines, const struct setting *headers, bool is_json)
+{
+    for (const struct setting *item = headers ? headers->first : NULL; item; item = item->next)
+        request_add(lines, item->name, slice_of(item->value));
+    if (!setting_find(headers, "Content-Type"))
+        request_add(lines, "Content-Type",
+                    is_json ? SLICE("application/json") : SLICE("application/octet-stream"));
+    /* Else a large body would wait for a go-ahead that many servers never send. */
+    buffer_append(lines, SLICE("Expect:\0"));
+}
+
+static void judge_status(CURL *curl, struct answer *answer)
+{
+    long status = 0;
+    curl_off_t retry_after_s = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after_s);
+    bool busy = status == STATUS_TOO_MANY_REQUESTS || status == STATUS_UNAVAILABLE;
+    answer->verdict = status / 100 == 2                ? BATON_HANDLED
+                      : busy                           ? BATON_UNAVAILABLE
+                      : status == STATUS_UNPROCESSABLE ? BATON_REJECTED
+                                                       : BATON_FAILED;
+    answer->retry_after_us = MIN(MAX(retry_after_s, 0), HOUR / SECOND) * SECOND;
+    snprintf(answer->reason.text, sizeof answer->reason.text, "it answered with status %ld%s",
+             status, status / 100 == 3 ? ", and redirects are not followed" : "");
+}
+
+/* Whether the event cannot be to blame, since the endpoint never saw it. */
+static bool was_unreachable(const struct client *client, CURLcode code)
+{
+    long sent_bytes = 0;
+    curl_easy_getinfo(client->curl, CURLINFO_REQUEST_SIZE, &sent_bytes);
+    /* Bytes also count that went to a kept connection which was dead. And in TLS 1.3, the alert
+     * that refuses a client's certificate comes only after the request. */
+    return sent_bytes == 0 || code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST ||
+           code == CURLE_SSL_CONNECT_ERROR || code == CURLE_PEER_FAILED_VERIFICATION ||
+           strstr(client->failure, " alert ");
+}
+
+static void refuse(struct answer *answer, const char *reason)
+{
+    answer->verdict = BATON_REJECTED;
+    answer->retry_after_us = 0;
+    snprintf(answer->reason.text, sizeof answer->reason.text, "%s", reason);
+}
+
+static void post(struct client *client, struct slice body, bool is_json, struct answer *answer)
+{
+    CURL *curl = client->curl;
+    add_own_lines(&client->lines, client->endpoint->headers, is_json);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, link_lines(client));
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data ? body.data : "");
+    client->failure[0] = '\0';
+    CURLcode code = curl_easy_perform(curl);
+    buffer_consume(&client->lines, client->lines.size);
+    if (code == CURLE_OK) {
+        judge_status(curl, answer);
+        return;
+    }
+    answer->verdict = was_unreachable(client, code) ? BATON_UNAVAILABLE : BATON_FAILED;
+    answer->retry_after_us = 0;
+    snprintf(answer->reason.text, sizeof answer->reason.text, "%s",
+             *client->failure ? client->failure : curl_easy_strerror(code));
+}
+
+void client_post(struct client *client, const struct baton_delivery *delivery,
+                 struct answer *answer)
+{
+    struct slice body = public_slice(delivery->event.payload);
+    request_describe(&client->lines, delivery);
+    if (client->lines.size <= HEADER_BYTES_MAX) {
+        post(client, body, body.size && json_check(body, &(struct error){0}), answer);
+        return;
+    }
+    buffer_consume(&client->lines, client->lines.size);
+    refuse(answer, "its key and headers are too large for an HTTP request; set batch");
+}
+
+bool client_add(struct client *client, const struct event *event, struct answer *answer)
+{
+    /* Field by field, since the gate may be writing others. */
+    struct event copy = {.message = event->message,
+                         .payload = event->payload,
+                         .headers = event->headers,
+                         .header_count = event->header_count,
+                         .routed_key = event->key,
+                         .message_id = event->message_id,
+                         .type = event->type,
+                         .destination = event->topic};
+    struct error error;
+    if (!json_line_encode(&copy, &client->arena, &error)) {
+        buffer_consume(&client->batch, client->batch.size);
+        arena_clear(&client->arena);
+        refuse(answer, error.text);
+        return false;
+    }
+    buffer_append(&client->batch, client->batch.size ? SLICE(",") : SLICE("["));
+    buffer_append(&client->batch, copy.encoded);
+    return true;
+}
+
+void client_post_batch(struct client *client, struct answer *answer)
+{
+    arena_clear(&client->arena);
+    answer->verdict = BATON_HANDLED;
+    if (client->batch.size == 0)
+        return;
+    buffer_append(&client->batch, SLICE("]"));
+    post(client, buffer_slice(&client->batch), true, answer);
+    buffer_consume(&client->batch, client->batch.size);
+}

@@ -1,0 +1,67 @@
+/* An errand takes some events to their handlers, on a thread of the blocking pool, and ends at the
+ * first failure.
+ *
+ * Its events form runs. A run is the event of a key that has passed the gate, and some of those
+ * that wait behind it there, so that even a single key crosses threads in bulk. The thread only
+ * reads events, and none of the fields that the gate writes. */
+#pragma once
+
+#include "io/handlers/roster.h"
+#include "io/runtime/job.h"
+
+enum {
+    ERRAND_EVENTS_MAX = 4096,
+};
+
+/* Of an event that did not fail. */
+enum fate {
+    FATE_HANDLED,
+    FATE_UNWANTED, /* its entity has handlers, but none for this change */
+    FATE_UNKNOWN,
+};
+
+struct errand {
+    struct job job;
+    const struct roster *roster;
+
+    /* Written by the core, before the start. */
+    size_t count;
+    struct event *events[ERRAND_EVENTS_MAX];
+    bool leads[ERRAND_EVENTS_MAX]; /* it is the first of a run */
+
+    /* Only the core's. */
+    struct dispatcher *dispatcher;
+    bool is_out;
+    size_t first; /* those from `first` up to `end` are still to be reported */
+    size_t end;
+    struct timer recall_timer;
+
+    /* The thread claims each event by raising it, so all before the latest claim are finished. */
+    alignas(CACHE_LINE_BYTES) atomic_size_t claimed;
+    atomic_bool cancelled;
+
+    /* The thread's. */
+    size_t finished;
+    int64_t took_us;
+    const struct handler *failed; /* at the event after the finished ones, or a whole batch */
+    struct answer answer;
+    uint8_t fates[ERRAND_EVENTS_MAX];
+    struct baton_header *headers;
+    size_t header_capacity;
+    struct client *clients[]; /* by handler, made as they are needed */
+};
+
+struct errand *errand_create(const struct roster *roster);
+void errand_free(struct errand *errand);
+
+/* Lets the thread begin no further event. Returns how many it has begun; all but the last of those
+ * are finished. */
+size_t errand_recall(struct errand *errand);
+
+/* Between attempts, an event's place is the handler that failed, where the next one resumes. */
+static inline unsigned errand_attempt(const struct event *event, const struct handler *handler)
+{
+    return event->place == handler ? event->rejections + 1 : 1;
+}
+
+struct slice errand_entity(const struct event *event);

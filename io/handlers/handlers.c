@@ -1,0 +1,359 @@
+/* Deals events out as errands, up to `concurrency` at a time, and reports what became of them.
+ *
+ * The exclusive gate keeps each key in order. An errand is sized to take about a millisecond, going
+ * by the last one: thousands of events for quick handlers, and one for slow ones. If it takes much
+ * longer it is recalled, so that a slow event holds up only its own key. */
+#include "io/handlers/handlers.h"
+
+#include <inttypes.h>
+
+#include "base/url.h"
+#include "io/handlers/errand.h"
+
+#define ERRAND_US MILLISECOND
+#define RECALL_US (10 * MILLISECOND)
+#define BATCH_PAYLOAD_BYTES (512 * KIB)
+
+enum {
+    ERRAND_GROWTH = 4,
+};
+
+static const struct retry_policy while_unavailable = {.delay_us = 50 * MILLISECOND, .backoff = 2};
+#define UNAVAILABLE_DELAY_MAX_US (5 * SECOND)
+
+struct dispatcher {
+    struct writer *writer;
+    struct core *core;
+    const struct roster *roster;
+    struct chain ready; /* they have passed the gate, so no two share a key */
+    size_t ready_count;
+    size_t errand_size;
+    struct timer pause; /* while an endpoint has asked to be left alone */
+    struct log_limit failure_log;
+    struct log_limit outage_log;
+    struct errand *errands[]; /* made as they are needed */
+};
+
+static void make_ready(struct dispatcher *dispatcher, struct event *event)
+{
+    chain_push(&dispatcher->ready, event);
+    dispatcher->ready_count++;
+}
+
+/* The rest of a run has yet to pass the gate, each once the one before it is reported. Returns
+ * false if the gate has turned the event away instead, as after a rewind. */
+static bool take_in_hand(struct errand *errand, size_t index)
+{
+    struct dispatcher *dispatcher = errand->dispatcher;
+    if (errand->leads[index])
+        return true;
+    for (struct event *event; (event = writer_next(dispatcher->writer));) {
+        if (event == errand->events[index])
+            return true;
+        make_ready(dispatcher, event);
+    }
+    return false;
+}
+
+static void report_finished(struct errand *errand, size_t end)
+{
+    struct writer *writer = errand->dispatcher->writer;
+    for (; errand->first < end; errand->first++) {
+        struct event *event = errand->events[errand->first];
+        enum fate fate = errand->fates[errand->first];
+        if (!take_in_hand(errand, errand->first))
+            continue;
+        if (fate == FATE_HANDLED)
+            writer_stored(writer, event);
+        else
+            writer_dropped(writer, event,
+                           fate == FATE_UNKNOWN ? "messages of an unknown type"
+                                                : "messages without a handler");
+    }
+}
+
+static void give_back(struct errand *errand, size_t from)
+{
+    for (size_t i = from; i < errand->end; i++)
+        if (errand->leads[i])
+            writer_unknown(errand->dispatcher->writer, errand->events[i]);
+    errand->end = from;
+}
+
+static int64_t delay_after(const struct retry_policy *policy, uint32_t failures, int64_t ceiling_us)
+{
+    int64_t delay_us = policy->delay_us;
+    while (--failures && policy->backoff > 1 && delay_us < ceiling_us)
+        delay_us *= policy->backoff;
+    return MIN(delay_us, ceiling_us);
+}
+
+static void await_handler(struct dispatcher *dispatcher, struct event *event, const char *reason,
+                          int64_t asked_us)
+{
+    struct core *core = dispatcher->core;
+    int64_t now_us = core_now_us(core);
+    if (log_limit_allows(&dispatcher->outage_log, now_us, LOG_REPEAT_US))
+        log_warning(writer_log(dispatcher->writer), "%s; waiting for it", reason);
+    int64_t delay_us =
+        delay_after(&while_unavailable, ++event->deferrals, UNAVAILABLE_DELAY_MAX_US);
+    if (asked_us &&
+        (!timer_is_set(&dispatcher->pause) || dispatcher->pause.due_us < now_us + asked_us))
+        timer_set(core, &dispatcher->pause, asked_us);
+    writer_postponed(dispatcher->writer, event, asked_us ? asked_us : delay_us);
+}
+
+static void report_failure(struct errand *errand, struct event *event)
+{
+    struct dispatcher *dispatcher = errand->dispatcher;
+    const struct handler *handler = errand->failed;
+    const struct answer *answer = &errand->answer;
+    struct error error;
+    error_set(&error, false, "%s: %.*s", handler->label, (int)sizeof answer->reason.text,
+              *answer->reason.text ? answer->reason.text : "it failed and gave no reason");
+    event->rejections = errand_attempt(event, handler) - 1;
+    event->place = (void *)handler;
+    /* A parked event has a schedule of its own, and waiting here would hold up other keys'. */
+    bool may_wait = !event->batch->round && answer->verdict != BATON_REJECTED;
+    if (may_wait && answer->verdict == BATON_UNAVAILABLE) {
+        await_handler(dispatcher, event, error.text, answer->retry_after_us);
+        return;
+    }
+    struct retry_policy policy =
+        roster_retry_policy(dispatcher->roster, handler, errand_entity(event));
+    if (!may_wait || ++event->rejections >= policy.attempts) {
+        writer_rejected(dispatcher->writer, event, BLAME_KNOWN, error.text);
+        return;
+    }
+    if (log_limit_allows(&dispatcher->failure_log, core_now_us(dispatcher->core), LOG_REPEAT_US))
+        log_warning(writer_log(dispatcher->writer),
+                    "retrying event %" PRId64 " after attempt %" PRIu32 " of %" PRId64 ": %s",
+                    event->id, event->rejections, policy.attempts, error.text);
+    int64_t delay_us = delay_after(&policy, event->rejections, HOUR);
+    writer_postponed(dispatcher->writer, event, MAX(delay_us, answer->retry_after_us));
+}
+
+/* Nothing says which event of a batch was at fault, so each is sent again alone. */
+static void report_failed_batch(struct errand *errand)
+{
+    if (errand->answer.verdict == BATON_UNAVAILABLE) {
+        for (size_t i = 0; i < errand->count; i++)
+            if (errand->leads[i])
+                report_failure(errand, errand->events[i]);
+        return;
+    }
+    for (size_t i = 0; i < errand->count; i++)
+        errand->events[i]->suspect = true;
+    give_back(errand, 0);
+}
+
+static void resize(struct dispatcher *dispatcher, size_t finished, int64_t took_us)
+{
+    size_t fitting = finished * ERRAND_US / MAX(took_us, 1);
+    size_t most = MIN(dispatcher->errand_size * ERRAND_GROWTH, ERRAND_EVENTS_MAX);
+    if (!roster_batch(dispatcher->roster))
+        dispatcher->errand_size = MAX(MIN(fitting, most), 1);
+}
+
+static void handlers_send(void *sink);
+
+static void on_return(struct job *job)
+{
+    struct errand *errand = container_of(job, struct errand, job);
+    struct dispatcher *dispatcher = errand->dispatcher;
+    size_t finished = errand->finished;
+    timer_cancel(&errand->recall_timer);
+    errand->is_out = false;
+    report_finished(errand, finished);
+    if (errand->failed && roster_batch(errand->roster) && errand->count > 1) {
+        report_failed_batch(errand);
+    } else if (errand->failed) {
+        if (take_in_hand(errand, finished))
+            report_failure(errand, errand->events[finished]);
+        give_back(errand, finished + 1);
+    }
+    /* Where failures are frequent, a large errand would mostly be given back. */
+    resize(dispatcher, finished,
+           errand->failed ? MAX(errand->took_us, ERRAND_US) : errand->took_us);
+    handlers_send(dispatcher);
+}
+
+static void recall(struct timer *timer)
+{
+    struct errand *errand = container_of(timer, struct errand, recall_timer);
+    struct dispatcher *dispatcher = errand->dispatcher;
+    /* Then it is the machine that is slow, and another errand would fare no better. */
+    if (atomic_load(&errand->claimed) == 0) {
+        timer_set(dispatcher->core, timer, RECALL_US);
+        return;
+    }
+    size_t begun = errand_recall(errand);
+    /* The run in hand stays whole: once its event passed the gate, a rewind could free it. */
+    size_t run = begun - 1;
+    while (!errand->leads[run])
+        run--;
+    report_finished(errand, run);
+    give_back(errand, begun);
+    resize(dispatcher, begun - 1, RECALL_US);
+    handlers_send(dispatcher);
+}
+
+/* Whether the gate, having passed the first, would pass this one too. */
+static bool may_join(const struct event *event, const struct event *first)
+{
+    return event->outcome == OUTCOME_PENDING && !event->suspect &&
+           event->batch->epoch == first->batch->epoch && event->batch->round == first->batch->round;
+}
+
+static void fill(struct dispatcher *dispatcher, struct errand *errand)
+{
+    size_t bytes_max = roster_batch(dispatcher->roster) ? BATCH_PAYLOAD_BYTES : SIZE_MAX;
+    size_t count_max = dispatcher->ready.first->suspect ? 1 : dispatcher->errand_size;
+    size_t count = 0, bytes = 0;
+    struct event *first = NULL, *event = NULL;
+    for (; count < count_max; count++) {
+        if (event)
+            event = event == first ? first->followers.first : event->next;
+        if (!event || !may_join(event, first))
+            event = first = dispatcher->ready.first;
+        if (!event)
+            break;
+        bytes += event->payload.size;
+        if (count && (event->suspect || bytes > bytes_max))
+            break;
+        if (event == first) {
+            chain_pop(&dispatcher->ready);
+            dispatcher->ready_count--;
+        }
+        errand->events[count] = event;
+        errand->leads[count] = event == first;
+    }
+    errand->count = errand->end = count;
+    errand->first = 0;
+}
+
+static void start(struct dispatcher *dispatcher, struct errand *errand)
+{
+    fill(dispatcher, errand);
+    errand->is_out = true;
+    errand->job.ran = false;
+    atomic_store(&errand->claimed, 0);
+    if (errand->count > 1 && !roster_batch(dispatcher->roster))
+        timer_set(dispatcher->core, &errand->recall_timer, RECALL_US);
+    job_start(dispatcher->core, &errand->job);
+}
+
+static bool pull(struct dispatcher *dispatcher)
+{
+    for (struct event *event; dispatcher->ready_count < dispatcher->errand_size &&
+                              (event = writer_next(dispatcher->writer));)
+        make_ready(dispatcher, event);
+    return dispatcher->ready_count;
+}
+
+static struct errand *errand_at(struct dispatcher *dispatcher, size_t index)
+{
+    struct errand *errand = dispatcher->errands[index];
+    if (errand)
+        return errand;
+    errand = dispatcher->errands[index] = errand_create(dispatcher->roster);
+    errand->dispatcher = dispatcher;
+    errand->job.done = on_return;
+    errand->recall_timer.fire = recall;
+    return errand;
+}
+
+static void handlers_send(void *sink)
+{
+    struct dispatcher *dispatcher = sink;
+    if (timer_is_set(&dispatcher->pause))
+        return;
+    for (int64_t i = 0; i < dispatcher->roster->concurrency; i++) {
+        if (dispatcher->errands[i] && dispatcher->errands[i]->is_out)
+            continue;
+        if (!pull(dispatcher))
+            return;
+        start(dispatcher, errand_at(dispatcher, i));
+    }
+}
+
+static void end_pause(struct timer *timer)
+{
+    handlers_send(container_of(timer, struct dispatcher, pause));
+}
+
+static void *handlers_open(struct writer *writer)
+{
+    const struct roster *roster = writer_config(writer)->options;
+    struct dispatcher *dispatcher =
+        allocate(sizeof *dispatcher + roster->concurrency * sizeof *dispatcher->errands);
+    dispatcher->writer = writer;
+    dispatcher->core = writer_core(writer);
+    dispatcher->roster = roster;
+    dispatcher->errand_size = MAX(roster_batch(roster), 1);
+    dispatcher->pause.fire = end_pause;
+    writer_ready(writer);
+    return dispatcher;
+}
+
+/* A handler that is stuck keeps its errand, and the runtime keeps the events and the settings. */
+static void handlers_close(void *sink)
+{
+    struct dispatcher *dispatcher = sink;
+    timer_cancel(&dispatcher->pause);
+    for (int64_t i = 0; i < dispatcher->roster->concurrency && dispatcher->errands[i]; i++) {
+        struct errand *errand = dispatcher->errands[i];
+        timer_cancel(&errand->recall_timer);
+        errand_recall(errand);
+        atomic_store(&errand->cancelled, true);
+        if (errand->is_out)
+            job_abandon(&errand->job);
+        else
+            errand_free(errand);
+    }
+    free(dispatcher);
+}
+
+static bool handlers_accept(const char *url)
+{
+    return url_has_scheme(url, "http") || url_has_scheme(url, "https") ||
+           strcmp(url, ROSTER_URL) == 0;
+}
+
+static bool handlers_configure(struct sink_config *config, struct error *error)
+{
+    struct roster *roster = config->options;
+    if (config->wait)
+        return setting_fail(config->url, error, "a handler is always waited for; remove wait");
+    if (!roster_read(roster, config->url, error))
+        return false;
+    config->one_per_key = true;
+    config->label = roster->handler_count == 1 ? text_copy(roster->handlers[0].label)
+                                               : text_format("%zu handlers", roster->handler_count);
+    return true;
+}
+
+void handlers_inherit(struct sink_config *config, const struct retry_policy *retry)
+{
+    ((struct roster *)config->options)->retry = *retry;
+}
+
+void handlers_release(struct sink_config *config)
+{
+    if (config->options)
+        roster_release(config->options);
+}
+
+const struct sink_type handlers_sink = {
+    .name = "handlers",
+    .url_form = "http[s]://HOST/PATH",
+    .wire = WIRE_LINE,
+    .accepts = handlers_accept,
+    .options = roster_options,
+    .options_size = sizeof(struct roster),
+    .single_writer = true,
+    .configure = handlers_configure,
+    .open = handlers_open,
+    .send = handlers_send,
+    .close = handlers_close,
+};
