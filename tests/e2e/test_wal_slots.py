@@ -234,6 +234,15 @@ def test_running_relay_ends_when_its_table_leaves_the_publication(wal, db, file)
     assert set(ids(missed)) <= set(ids(file.read()))
 
 
+def test_init_steps_over_ids_that_a_logical_migration_left_taken(baton, wal, db, file):
+    Wal(baton, db, "--name=other").init()
+    db.sql("ALTER TABLE baton.pipelines ALTER id RESTART")
+    wal.init()
+    events = db.fill(file.topic, 10)
+    wal.drain(file)
+    assert_exactly_once(file.read(), events)
+
+
 def test_printed_script_does_the_same_as_init(baton, empty_db, cleanup, file):
     cleanup.callback(drop_slots, empty_db)
     db, wal = empty_db, Wal(baton, empty_db, "--name", "It's")
@@ -389,11 +398,10 @@ def synchronise_slots(pair, db, standby):
     )
     pinned = "SELECT xmin IS NOT NULL FROM pg_replication_slots WHERE slot_name = 'standby'"
     wait_until(lambda: db.value(pinned), "the standby's feedback")
+    configure(pair.standby, sync_replication_slots="on")
 
     def is_synchronised():
         db.sql("SELECT pg_log_standby_snapshot()")
-        pair.wait_for_standby()
-        standby.sql("SELECT pg_sync_replication_slots()")
         return standby.sql("SELECT 1 FROM pg_replication_slots WHERE synced AND NOT temporary")
 
     wait_until(is_synchronised, "the slot to reach the standby")

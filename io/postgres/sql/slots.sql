@@ -157,14 +157,16 @@ BEGIN
             RAISE 'replication slot % belongs to pipeline %', wanted_slot, rival
                 USING HINT = 'each pipeline needs its own';
         END IF;
-        IF NOT EXISTS (SELECT FROM baton.pipelines WHERE outbox = outbox_name AND name = pipeline_name)
-        THEN
+        -- A logical migration leaves the sequence behind. Each try gets a higher id.
+        WHILE NOT EXISTS (SELECT FROM baton.pipelines WHERE outbox = outbox_name AND name = pipeline_name)
+        LOOP
             -- Slots belong to the whole cluster, so the name depends on the database too.
             INSERT INTO baton.pipelines (outbox, name, destination, retention, mode, slot)
             VALUES (outbox_name, pipeline_name, '', '0', 'wal', coalesce(wanted_slot,
                 'baton_' || left(regexp_replace(lower(pipeline_name), '[^a-z0-9]', '_', 'g'), 40) || '_'
-                    || left(md5(format('%L', ARRAY[current_database(), outbox_name, pipeline_name])), 8)));
-        END IF;
+                    || left(md5(format('%L', ARRAY[current_database(), outbox_name, pipeline_name])), 8)))
+            ON CONFLICT (id) DO NOTHING;
+        END LOOP;
         SELECT * INTO pipeline FROM baton.pipelines WHERE outbox = outbox_name AND name = pipeline_name
         FOR UPDATE;
         ready := NOT recover AND EXISTS (SELECT FROM baton.positions WHERE pipeline_id = pipeline.id);
