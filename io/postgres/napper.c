@@ -2,6 +2,9 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include "io/postgres/transport.h"
 
 #define SHORT_NAP_US 200
 #define LONG_NAP_US (20 * MILLISECOND)
@@ -14,6 +17,14 @@ enum {
     LOOPBACK_SEGMENT_BYTES_MIN = 16000, /* no network's frames are so large */
 };
 
+/* Over TLS a turn takes only so many messages, so a short one need not have emptied the socket. */
+static bool has_records_waiting(const struct link *link)
+{
+    int size;
+    return link->connection && link->transport == &libpq_transport &&
+           ioctl(PQsocket(link->connection), FIONREAD, &size) == 0 && size > 0;
+}
+
 static void end_turn(struct task *task)
 {
     struct napper *napper = container_of(task, struct napper, turn_task);
@@ -21,7 +32,7 @@ static void end_turn(struct task *task)
     bool drained = !napper->link->paused && napper->bytes < WINDOW_BYTES / 4;
     napper->gathered += napper->bytes;
     napper->bytes = 0;
-    if (!napper->behind || !drained)
+    if (!napper->behind || !drained || has_records_waiting(napper->link))
         return;
     int64_t cycle_us = core_now_us(core) - napper->napped_at_us;
     int64_t filling_us = cycle_us * (int64_t)GATHERED_BYTES / (int64_t)(napper->gathered + 1);

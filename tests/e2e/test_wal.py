@@ -10,6 +10,7 @@ import math
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -411,6 +412,17 @@ def test_broken_links_repeat_nothing(request, wal, db, db_proxy, file, secure):
     wait_until(lambda: confirmed_lsn(db) >= end, "the slot to be confirmed")
     relay.stop()
     assert_exactly_once(file.read(), events)
+
+
+def test_tls_does_not_slow_a_backlog_to_a_crawl(wal, db, file, tls):
+    """With a nap after every few TLS records, this would take 10 s."""
+    wal.init()
+    copy_rows(db, file.topic, 30_000)
+    time.sleep(0.2)  # so that it counts as a backlog
+    start = time.monotonic()
+    wal.drain(file, source=db.url + tls)
+    assert time.monotonic() - start < 5
+    assert len(file.read()) == 30_000
 
 
 def test_own_outbox_is_cleaned_up_once_its_rows_are_delivered(baton, wal, db, make_file):
