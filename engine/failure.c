@@ -8,8 +8,6 @@ enum {
     REASON_BYTES_MAX = 1000,
 };
 
-#define DEAD_PREFIX "baton-dead-"
-
 static struct message *make_letter(const struct reader *reader, const struct event *event,
                                    struct arena *arena)
 {

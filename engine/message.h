@@ -4,6 +4,9 @@
 
 #include "engine/event.h"
 
+/* Starts the names of the headers that say why a dead letter failed. */
+#define DEAD_PREFIX "baton-dead-"
+
 /* A sink leaves out whatever is null. */
 struct message {
     struct slice body;
@@ -29,6 +32,7 @@ struct message {
     struct slice content_type;
     struct slice content_encoding;
     struct slice reply_to;
+    struct slice properties; /* as a subscriber received them, encoded, for a dead letter */
 };
 
 static inline struct message message_of(const struct event *event)

@@ -18,12 +18,6 @@ static uint32_t hash_id(struct slice message_id)
     return (uint32_t)XXH3_64bits(message_id.data, message_id.size);
 }
 
-void channel_open(struct channel *channel)
-{
-    connection_send(channel->connection, channel->number, AMQP_CHANNEL_OPEN_METHOD,
-                    &(amqp_channel_open_t){.out_of_band = amqp_cstring_bytes("")});
-}
-
 void channel_start(struct channel *channel)
 {
     channel->publishing = true;
@@ -49,11 +43,12 @@ void channel_publish(struct channel *channel, struct event *event)
 
 static void report(struct channel *channel, struct event *event, bool taken)
 {
+    const struct rabbitmq_options *options = writer_config(channel->writer)->options;
     if (!taken) {
         writer_deferred(channel->writer, event);
     } else if (!event->returned) {
         writer_stored(channel->writer, event);
-    } else if (channel->connection->options->unroutable == UNROUTABLE_DROP) {
+    } else if (options->unroutable == UNROUTABLE_DROP) {
         writer_dropped(channel->writer, event, "unroutable events");
     } else {
         struct error reason;
@@ -98,16 +93,15 @@ void channel_on_method(struct channel *channel, amqp_method_number_t method, con
 
 /* A return has no delivery tag, and comes before the message's confirm. Writers may repeat a
  * message id, so every event that fits is marked: at worst that repeats one, and loses none. */
-void channel_on_content(struct channel *channel, const amqp_basic_properties_t *properties)
+void channel_on_content(struct channel *channel, struct slice message_id)
 {
-    bool has_id = properties->_flags & AMQP_BASIC_MESSAGE_ID_FLAG;
-    struct slice id = has_id ? slice_of_bytes(properties->message_id) : SLICE("");
-    uint32_t hash = hash_id(id);
+    bool has_id = message_id.data;
+    uint32_t hash = hash_id(message_id);
     for (uint64_t tag = channel->oldest_tag; tag < channel->next_tag; tag++) {
         if (has_id && channel->id_hashes[tag % UNCONFIRMED_MAX] != hash)
             continue;
         struct event *event = *slot_of(channel, tag);
-        if (event && (!has_id || slice_equal(message_of(event).id, id)) &&
+        if (event && (!has_id || slice_equal(message_of(event).id, message_id)) &&
             slice_equal(event->routing_key, buffer_slice(&channel->returned_routing_key)) &&
             slice_equal(event->destination, buffer_slice(&channel->returned_exchange)))
             event->returned = true;
@@ -143,7 +137,7 @@ void channel_on_close(struct channel *channel, const amqp_channel_close_t *close
     give_back_all(channel, true);
     connection_send(channel->connection, channel->number, AMQP_CHANNEL_CLOSE_OK_METHOD,
                     &(amqp_channel_close_ok_t){0});
-    channel_open(channel);
+    connection_open_channel(channel->connection, channel->number);
 }
 
 void channel_on_disconnect(struct channel *channel)

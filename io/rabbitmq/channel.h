@@ -28,14 +28,14 @@ struct channel {
     struct buffer returned_routing_key;
 };
 
-void channel_open(struct channel *channel);
 /* The broker has agreed to confirm. */
 void channel_start(struct channel *channel);
 /* Appends to the connection's output, which the caller flushes. */
 void channel_publish(struct channel *channel, struct event *event);
 /* For acks, nacks and returns. It ignores other methods. */
 void channel_on_method(struct channel *channel, amqp_method_number_t method, const void *fields);
-void channel_on_content(struct channel *channel, const amqp_basic_properties_t *properties);
+/* A returned message has this id, which may be null. */
+void channel_on_content(struct channel *channel, struct slice message_id);
 /* The broker has closed it while publishing. */
 void channel_on_close(struct channel *channel, const amqp_channel_close_t *close);
 void channel_on_disconnect(struct channel *channel);

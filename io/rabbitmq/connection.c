@@ -3,8 +3,6 @@
 #include "base/bytes.h"
 #include "base/reference.h"
 #include "base/units.h"
-#include "base/url.h"
-#include "io/rabbitmq/options.h"
 
 #define DIAL_TIMEOUT_US (10 * SECOND)
 #define FRAME_BYTES_WANTED (128 * KIB)
@@ -42,28 +40,21 @@ static bool read_credentials(struct login *login, const struct setting *secret, 
     return login->response.size;
 }
 
-static const char *value_of(const struct setting *setting)
-{
-    return setting ? setting->value : NULL;
-}
-
 /* Each failure moves the start on, since a frozen node still accepts connections. */
-static bool dial_any(struct login *login, unsigned start, const struct rabbitmq_options *options,
+static bool dial_any(struct login *login, unsigned start, const struct endpoint *endpoint,
                      struct error *error)
 {
-    bool tls = url_has_scheme(login->url.scheme, "amqps");
     for (size_t i = 0; i < login->url.host_count; i++) {
         const struct url_host *host = &login->url.hosts[(start + i) % login->url.host_count];
         struct dial_options target = {
             .host = host->name,
-            .port = host->port ? host->port
-                    : tls      ? AMQP_TLS_PORT
-                               : AMQP_PLAIN_PORT,
+            .port = host->port ? host->port : endpoint_default_port(&login->url),
             .timeout_us = DIAL_TIMEOUT_US,
-            .tls = tls,
-            .ca_file = value_of(options->ca_file),
-            .cert_file = value_of(options->cert_file),
-            .key_file = value_of(options->key_file ? options->key_file : options->cert_file),
+            .tls = endpoint_is_tls(&login->url),
+            .ca_file = setting_value(endpoint->ca_file),
+            .cert_file = setting_value(endpoint->cert_file),
+            .key_file =
+                setting_value(endpoint->key_file ? endpoint->key_file : endpoint->cert_file),
         };
         if (dial(&target, &login->socket, error))
             return true;
@@ -73,13 +64,12 @@ static bool dial_any(struct login *login, unsigned start, const struct rabbitmq_
 
 static void *connect_blocking(const void *argument, struct history history, struct error *error)
 {
-    const struct sink_config *config = argument;
-    const struct rabbitmq_options *options = config->options;
+    const struct endpoint *endpoint = argument;
     struct login *login = allocate(sizeof *login);
     login->socket.fd = -1;
-    if (url_read(&login->url, config->url, error) &&
-        read_credentials(login, options->password, error) &&
-        dial_any(login, history.failures, options, error))
+    if (url_read(&login->url, endpoint->url, error) &&
+        read_credentials(login, endpoint->password, error) &&
+        dial_any(login, history.failures, endpoint, error))
         return login;
     free_login(login);
     return NULL;
@@ -89,6 +79,9 @@ static void release(struct connection *connection)
 {
     stream_close(&connection->stream);
     timer_cancel(&connection->heartbeat);
+    timer_cancel(&connection->resumption);
+    connection->paused = false;
+    connection->input_used = 0;
     free_login(connection->login);
     connection->login = NULL;
 }
@@ -122,6 +115,12 @@ void connection_send(struct connection *connection, uint16_t channel, amqp_metho
     stream_flush(&connection->stream);
 }
 
+void connection_open_channel(struct connection *connection, uint16_t channel)
+{
+    connection_send(connection, channel, AMQP_CHANNEL_OPEN_METHOD,
+                    &(amqp_channel_open_t){.out_of_band = amqp_cstring_bytes("")});
+}
+
 static amqp_table_entry_t capability(const char *name)
 {
     return (amqp_table_entry_t){amqp_cstring_bytes(name),
@@ -130,7 +129,7 @@ static amqp_table_entry_t capability(const char *name)
 
 static void log_in(struct connection *connection, const amqp_connection_start_t *offer)
 {
-    bool external = connection->options->auth == AUTH_EXTERNAL;
+    bool external = connection->endpoint->auth == AUTH_EXTERNAL;
     const char *mechanism = external ? "EXTERNAL" : "PLAIN";
     struct slice offered = slice_of_bytes(offer->mechanisms);
     if (!memmem(offered.data, offered.size, mechanism, strlen(mechanism))) {
@@ -141,9 +140,8 @@ static void log_in(struct connection *connection, const amqp_connection_start_t 
         return;
     }
     amqp_table_entry_t capabilities[] = {
-        capability("authentication_failure_close"),
-        capability("basic.nack"),
-        capability("connection.blocked"),
+        capability("authentication_failure_close"), capability("basic.nack"),
+        capability("connection.blocked"),           capability("consumer_cancel_notify"),
         capability("publisher_confirms"),
     };
     amqp_table_entry_t properties[] = {
@@ -170,7 +168,7 @@ static void tune(struct connection *connection, const amqp_connection_tune_t *of
                     &(amqp_connection_tune_ok_t){
                         .channel_max = CHANNEL_COUNT,
                         .frame_max = connection->frame_bytes_max,
-                        .heartbeat = connection->options->heartbeat_us / SECOND,
+                        .heartbeat = connection->endpoint->heartbeat_us / SECOND,
                     });
     const char *path = connection->login->url.path;
     connection_send(
@@ -222,16 +220,9 @@ static bool on_frame(struct connection *connection, const struct frame *frame)
     void *fields;
     if (frame->channel > CHANNEL_COUNT)
         return false;
-    if (frame->type == AMQP_FRAME_HEADER) {
-        if (payload.size < CONTENT_HEADER_BYTES || frame->channel == 0)
-            return false;
-        struct slice encoded = {payload.data + CONTENT_HEADER_BYTES,
-                                payload.size - CONTENT_HEADER_BYTES};
-        if (amqp_decode_properties(AMQP_BASIC_CLASS, &connection->pool, bytes_of(encoded),
-                                   &fields) < 0)
-            return false;
-        connection->owner->content(connection, frame->channel, fields);
-    } else if (frame->type == AMQP_FRAME_METHOD) {
+    if (frame->type == AMQP_FRAME_HEADER || frame->type == AMQP_FRAME_BODY)
+        return frame->channel && connection->owner->content(connection, frame);
+    if (frame->type == AMQP_FRAME_METHOD) {
         if (payload.size < sizeof(amqp_method_number_t))
             return false;
         amqp_method_number_t method = load_be32(payload.data);
@@ -250,9 +241,8 @@ static void on_received(struct stream *stream)
 {
     struct connection *connection = container_of(stream, struct connection, stream);
     connection->silent_beats = 0;
-    size_t used = 0;
     for (;;) {
-        struct slice rest = {stream->input.data + used, stream->input.size - used};
+        struct slice rest = slice_skip(buffer_slice(&stream->input), connection->input_used);
         struct frame frame;
         /* A returned message's header can outgrow the agreed size. */
         ssize_t size = frame_parse(rest, 2 * FRAME_BYTES_WANTED, &frame);
@@ -267,23 +257,45 @@ static void on_received(struct stream *stream)
         recycle_amqp_pool(&connection->pool);
         if (!stream_is_open(stream))
             return;
-        used += size;
+        connection->input_used += size;
+        if (connection->paused)
+            return;
     }
-    buffer_consume(&stream->input, used);
+    buffer_consume(&stream->input, connection->input_used);
+    connection->input_used = 0;
     stream_receive(stream);
+}
+
+void connection_pause(struct connection *connection)
+{
+    connection->paused = true;
+}
+
+static void read_on(struct timer *timer)
+{
+    struct connection *connection = container_of(timer, struct connection, resumption);
+    connection->paused = false;
+    on_received(&connection->stream);
+}
+
+void connection_resume(struct connection *connection)
+{
+    if (connection->paused)
+        timer_set(connection->core, &connection->resumption, 0);
 }
 
 static void on_sent(struct stream *stream)
 {
     struct connection *connection = container_of(stream, struct connection, stream);
-    connection->owner->sent(connection);
+    if (connection->owner->sent)
+        connection->owner->sent(connection);
 }
 
 static void beat(struct timer *timer)
 {
     struct connection *connection = container_of(timer, struct connection, heartbeat);
     struct stream *stream = &connection->stream;
-    if (++connection->silent_beats > SILENT_BEATS_MAX) {
+    if (!connection->paused && ++connection->silent_beats > SILENT_BEATS_MAX) {
         on_stream_failed(stream, "the broker has gone silent");
         return;
     }
@@ -292,7 +304,7 @@ static void beat(struct timer *timer)
         frame_append(&stream->output, (struct frame){.type = AMQP_FRAME_HEARTBEAT});
         stream_flush(stream);
     }
-    timer_set(connection->core, timer, connection->options->heartbeat_us / 2);
+    timer_set(connection->core, timer, connection->endpoint->heartbeat_us / 2);
 }
 
 static void on_connected(struct reconnect *reconnect, void *login)
@@ -317,18 +329,22 @@ static const struct connector connector = {
 };
 
 void connection_start(struct connection *connection, const struct connection_owner *owner,
-                      struct writer *writer)
+                      const struct endpoint *endpoint, const struct reconnect *plan)
 {
     *connection = (struct connection){
         .owner = owner,
-        .core = writer_core(writer),
-        .options = writer_config(writer)->options,
+        .core = plan->core,
+        .endpoint = endpoint,
+        .reconnect = *plan,
         .stream = {.received = on_received, .sent = on_sent, .failed = on_stream_failed},
         .heartbeat.fire = beat,
+        .resumption.fire = read_on,
     };
     init_amqp_pool(&connection->pool, 4 * KIB);
-    reconnect_start_sink(&connection->reconnect, &connector, writer,
-                         URL_HOSTS_MAX * DIAL_TIMEOUT_US);
+    connection->reconnect.connector = &connector;
+    connection->reconnect.config = endpoint;
+    connection->reconnect.attempt_timeout_us = URL_HOSTS_MAX * DIAL_TIMEOUT_US;
+    reconnect_start(&connection->reconnect);
 }
 
 void connection_stop(struct connection *connection)

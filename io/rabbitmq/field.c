@@ -1,11 +1,12 @@
 #include "io/rabbitmq/field.h"
 
 #include "codecs/json_cursor.h"
+#include "codecs/json_writer.h"
 #include "codecs/number.h"
 #include "io/rabbitmq/frame.h"
 
 enum {
-    /* Well within what rabbitmq-c decodes, should the broker return the message. */
+    /* Well within what rabbitmq-c decodes. */
     DEPTH_MAX = 32,
     DECIMAL_SCALE_MAX = 28,
 };
@@ -120,4 +121,95 @@ bool field_from_json(amqp_field_value_t *field, struct slice json, struct arena 
 {
     struct json_cursor cursor = json_begin(json);
     return read_value(field, &cursor, arena, error) && json_finish(&cursor, error);
+}
+
+static void append_decimal(struct buffer *out, struct slice value)
+{
+    int scale = (uint8_t)value.data[0];
+    uint32_t bits = load_be32(value.data + 1);
+    buffer_format(out, "%s%0*u", bits >> 31 ? "-" : "", scale + 1, bits & INT32_MAX);
+    if (scale) {
+        size_t last_whole = out->size - scale - 1;
+        buffer_replace_byte(out, last_whole,
+                            (struct slice){(char[]){out->data[last_whole], '.'}, 2});
+    }
+    buffer_append(out, SLICE(","));
+}
+
+static uint64_t load_bits(struct slice value)
+{
+    uint64_t bits = 0;
+    for (size_t i = 0; i < value.size; i++)
+        bits = bits << 8 | (uint8_t)value.data[i];
+    return bits;
+}
+
+static void append_number(struct buffer *out, struct field field)
+{
+    uint64_t bits = load_bits(field.value);
+    size_t spare = 64 - 8 * field.value.size;
+    bool single = field.kind == AMQP_FIELD_KIND_F32;
+    switch (field.kind) {
+    case AMQP_FIELD_KIND_I8:
+    case AMQP_FIELD_KIND_I16:
+    case AMQP_FIELD_KIND_I32:
+    case AMQP_FIELD_KIND_I64:
+        json_append_signed(out, (int64_t)(bits << spare) >> spare);
+        break;
+    case AMQP_FIELD_KIND_F32:
+    case AMQP_FIELD_KIND_F64:
+        if (json_append_binary(out, single ? float_of_bits(bits) : double_of_bits(bits), single,
+                               true))
+            json_append_null(out);
+        break;
+    default:
+        json_append_unsigned(out, bits);
+    }
+}
+
+static void append_value(struct buffer *out, struct field field, int depth);
+
+static void append_items(struct buffer *out, struct slice rest, bool named, int depth)
+{
+    json_open(out, named ? '{' : '[');
+    for (struct field item; named ? table_next(&rest, &item) : array_next(&rest, &item);) {
+        if (named && json_append_name(out, item.name)) {
+            json_append_base64(out, item.name);
+            out->data[out->size - 1] = ':';
+        }
+        append_value(out, item, depth + 1);
+    }
+    json_close(out, named ? '}' : ']');
+}
+
+static void append_value(struct buffer *out, struct field field, int depth)
+{
+    switch (depth > DEPTH_MAX ? AMQP_FIELD_KIND_VOID : field.kind) {
+    case AMQP_FIELD_KIND_VOID:
+        json_append_null(out);
+        break;
+    case AMQP_FIELD_KIND_BOOLEAN:
+        json_append_boolean(out, *field.value.data);
+        break;
+    case AMQP_FIELD_KIND_DECIMAL:
+        append_decimal(out, field.value);
+        break;
+    case AMQP_FIELD_KIND_UTF8:
+    case AMQP_FIELD_KIND_BYTES:
+        if (field.kind == AMQP_FIELD_KIND_BYTES || json_append_string(out, field.value))
+            json_append_base64(out, field.value);
+        break;
+    case AMQP_FIELD_KIND_ARRAY:
+    case AMQP_FIELD_KIND_TABLE:
+        append_items(out, field.value, field.kind == AMQP_FIELD_KIND_TABLE, depth);
+        break;
+    default:
+        append_number(out, field);
+    }
+}
+
+void field_append_json(struct buffer *out, struct field field)
+{
+    append_value(out, field, 1);
+    json_end(out);
 }

@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/units.h"
 #include "io/rabbitmq/field.h"
+#include "io/rabbitmq/letter.h"
 
 enum {
     FRAME_HEAD_BYTES = FRAME_OVERHEAD_BYTES - 1,
@@ -108,6 +109,12 @@ static bool fill_table(amqp_table_t *table, size_t *room, const struct message *
     return true;
 }
 
+static char *put_content_start(char *frame, const struct message *message)
+{
+    char *out = store_be16(frame + FRAME_HEAD_BYTES, AMQP_BASIC_CLASS);
+    return store_be64(store_be16(out, 0), message->body.size);
+}
+
 static char *put_content_header(char *frame, size_t room, const struct message *message,
                                 amqp_table_t table)
 {
@@ -129,36 +136,62 @@ static char *put_content_header(char *frame, size_t room, const struct message *
         .reply_to = bytes_of(message->reply_to),
         .timestamp = MAX(message->time_us, 0) / SECOND,
     };
-    char *out = store_be16(frame + FRAME_HEAD_BYTES, AMQP_BASIC_CLASS);
-    out = store_be64(store_be16(out, 0), message->body.size);
+    char *out = put_content_start(frame, message);
     int size = amqp_encode_properties(AMQP_BASIC_CLASS, &properties,
                                       (amqp_bytes_t){frame + room - 1 - out, out});
     invariant(size >= 0);
     return enclose(frame, AMQP_FRAME_HEADER, 0, out + size);
 }
 
-bool frame_encode_publish(struct event *event, struct arena *arena, struct error *error)
+/* Starts event->encoded, and returns where the content header goes. */
+static char *put_publish(struct event *event, size_t header_room, struct arena *arena)
 {
-    struct message message = message_of(event);
-    amqp_table_entry_t usual[USUAL_ENTRIES_MAX];
-    amqp_table_t table = {.entries = usual};
-    if (message.header_count >= USUAL_ENTRIES_MAX)
-        table.entries = arena_allocate(arena, (message.header_count + 1) * sizeof *usual);
-    size_t header_room = FIELDS_BYTES_MAX + message.content_type.size +
-                         message.content_encoding.size + message.reply_to.size;
-    if (!check_names(event, &message, error) ||
-        !fill_table(&table, &header_room, &message, arena, error))
-        return false;
     amqp_basic_publish_t publish = {
         .exchange = bytes_of(event->destination),
         .routing_key = bytes_of(event->routing_key),
         .mandatory = true,
     };
     char *start = arena_reserve(arena, FIELDS_BYTES_MAX + header_room);
-    char *end = put_method(start, FIELDS_BYTES_MAX, 0, AMQP_BASIC_PUBLISH_METHOD, &publish);
-    end = put_content_header(end, header_room, &message, table);
-    event->encoded = (struct slice){start, end - start};
+    event->encoded.data = start;
+    return put_method(start, FIELDS_BYTES_MAX, 0, AMQP_BASIC_PUBLISH_METHOD, &publish);
+}
+
+static void end_publish(struct event *event, const char *end, struct arena *arena)
+{
+    event->encoded.size = end - event->encoded.data;
     arena_commit(arena, event->encoded.size);
+}
+
+static void encode_letter(struct event *event, const struct message *letter, struct arena *arena)
+{
+    struct buffer properties = {0};
+    letter_append_properties(&properties, letter);
+    char *frame =
+        put_publish(event, FRAME_OVERHEAD_BYTES + CONTENT_HEADER_BYTES + properties.size, arena);
+    char *end = slice_put(put_content_start(frame, letter), buffer_slice(&properties));
+    end_publish(event, enclose(frame, AMQP_FRAME_HEADER, 0, end), arena);
+    buffer_free(&properties);
+}
+
+bool frame_encode_publish(struct event *event, struct arena *arena, struct error *error)
+{
+    struct message message = message_of(event);
+    if (!check_names(event, &message, error))
+        return false;
+    if (event->dead && message.properties.data) {
+        encode_letter(event, &message, arena);
+        return true;
+    }
+    amqp_table_entry_t usual[USUAL_ENTRIES_MAX];
+    amqp_table_t table = {.entries = usual};
+    if (message.header_count >= USUAL_ENTRIES_MAX)
+        table.entries = arena_allocate(arena, (message.header_count + 1) * sizeof *usual);
+    size_t header_room = FIELDS_BYTES_MAX + message.content_type.size +
+                         message.content_encoding.size + message.reply_to.size;
+    if (!fill_table(&table, &header_room, &message, arena, error))
+        return false;
+    char *frame = put_publish(event, header_room, arena);
+    end_publish(event, put_content_header(frame, header_room, &message, table), arena);
     return true;
 }
 

@@ -1,11 +1,8 @@
 #include "io/rabbitmq/options.h"
 
-#include "base/url.h"
 #include "io/rabbitmq/frame.h"
 
 #define FIELD(name) offsetof(struct rabbitmq_options, name)
-
-#define EXCHANGE_TYPES "topic|direct|fanout|headers"
 
 const struct option_spec rabbitmq_options[] = {
     {.name = "exchange",
@@ -42,38 +39,24 @@ const struct option_spec rabbitmq_options[] = {
      .offset = FIELD(queues_may_reject),
      .fallback = "true",
      .help = "keep one unconfirmed message per key, so that a full queue cannot reorder it"},
-    {.name = "heartbeat",
-     .kind = OPTION_DURATION,
-     .offset = FIELD(heartbeat_us),
-     .fallback = "15s",
-     .min = "1s",
-     .max = "1h",
-     .help = "a broker that is silent for twice this long counts as gone"},
-    {.name = "ca_file",
-     .kind = OPTION_TEXT,
-     .offset = FIELD(ca_file),
-     .help = "certificate authorities for amqps (default: the system's)"},
-    {.name = "cert_file",
-     .kind = OPTION_TEXT,
-     .offset = FIELD(cert_file),
-     .help = "a client certificate for amqps, in PEM form"},
-    {.name = "key_file",
-     .kind = OPTION_TEXT,
-     .offset = FIELD(key_file),
-     .help = "its private key (default: in cert_file)"},
-    {.name = "auth",
-     .kind = OPTION_CHOICE,
-     .offset = FIELD(auth),
-     .choices = "plain|external",
-     .fallback = "plain",
-     .help = "log in by password, or by the client certificate"},
     {.name = "unroutable",
      .kind = OPTION_CHOICE,
      .offset = FIELD(unroutable),
      .choices = "park|drop",
      .fallback = "park",
      .help = "what becomes of an event that no queue takes"},
-    {.name = "password", .kind = OPTION_TEXT, .offset = FIELD(password)},
+    {.name = "queue",
+     .kind = OPTION_TEXT,
+     .offset = FIELD(queue),
+     .help = "send straight to this queue, which is declared on first use"},
+    {.name = "queue_type",
+     .kind = OPTION_CHOICE,
+     .offset = FIELD(queue_type),
+     .choices = QUEUE_TYPES,
+     .fallback = "default",
+     .help = "the type that it is declared with"},
+    {.name = "source_url", .kind = OPTION_SWITCH, .offset = FIELD(source_url)},
+    ENDPOINT_OPTIONS,
     {0},
 };
 
@@ -83,30 +66,36 @@ static bool parse_name(const struct sink_config *config, const struct setting *s
 {
     if (!sink_parse_template(config, setting, from_url, fallback, out, error))
         return false;
-    const char *constant = template_constant(*out);
-    return !constant || strlen(constant) <= SHORT_TEXT_BYTES_MAX ||
-           setting_fail(setting && !from_url ? setting : config->url, error,
-                        "a name is longer than %d bytes", SHORT_TEXT_BYTES_MAX);
+    return endpoint_check_name(template_constant(*out),
+                               setting && !from_url ? setting : config->url, error);
 }
 
-static bool check_tls_options(const struct sink_config *config, bool tls, struct error *error)
+/* The default exchange routes by the queue's name. */
+static bool route_to_queue(struct sink_config *config, const struct setting *queue,
+                           struct error *error)
 {
-    const struct rabbitmq_options *options = config->options;
-    const struct setting *file = options->ca_file ? options->ca_file : options->cert_file;
-    if (file && !tls)
-        return setting_fail(file, error, "it needs an amqps:// URL");
-    if (!options->cert_file && (options->key_file || options->auth == AUTH_EXTERNAL))
-        return setting_fail(options->key_file ? options->key_file : config->url, error,
-                            "key_file and auth: external need a cert_file");
-    return true;
+    if (!*queue->value)
+        return setting_fail(queue, error, "expected a queue's name");
+    struct buffer escaped = {0};
+    for (const char *letter = queue->value; *letter; letter++)
+        buffer_format(&escaped, "%c%.*s", *letter, *letter == '{' || *letter == '}', letter);
+    bool ok = parse_name(config, NULL, NULL, "", &config->route.destination, error) &&
+              parse_name(config, NULL, NULL, escaped.data, &config->route.routing_key, error);
+    buffer_free(&escaped);
+    return ok;
+}
+
+static bool is_users(const struct setting *setting)
+{
+    return setting && !setting->preset;
 }
 
 static bool configure_from(struct sink_config *config, const struct url *url, struct error *error)
 {
-    const struct rabbitmq_options *options = config->options;
+    struct rabbitmq_options *options = config->options;
     const char *exchange = NULL;
     const char *routing_key = NULL;
-    for (size_t i = 0; i < url->parameter_count; i++) {
+    for (size_t i = 0; i < url->parameter_count && !options->source_url; i++) {
         const struct url_parameter *parameter = &url->parameters[i];
         if (setting_name_equal(parameter->name, "exchange"))
             exchange = parameter->value;
@@ -117,19 +106,18 @@ static bool configure_from(struct sink_config *config, const struct url *url, st
                                 "unknown parameter %s; the URL takes exchange and routing_key",
                                 parameter->name);
     }
-    bool tls = url_has_scheme(url->scheme, "amqps");
-    if (!check_tls_options(config, tls, error))
+    options->endpoint.url = config->url;
+    if (!endpoint_check(&options->endpoint, url, error))
         return false;
-    if (url->path && strlen(url->path) > SHORT_TEXT_BYTES_MAX)
-        return setting_fail(config->url, error, "the virtual host's name is longer than %d bytes",
-                            SHORT_TEXT_BYTES_MAX);
+    if (options->queue &&
+        (exchange || routing_key || is_users(options->exchange) || is_users(options->routing_key)))
+        return setting_fail(options->queue, error,
+                            "it takes the place of exchange and routing_key");
 
-    char *hosts = url_format_hosts(url, tls ? AMQP_TLS_PORT : AMQP_PLAIN_PORT);
-    const char *named = options->exchange && !exchange ? options->exchange->value : exchange;
-    config->label =
-        text_format("%s://%s%s%s%s%s", tls ? "amqps" : "amqp", hosts, url->path ? "/" : "",
-                    url->path ? url->path : "", named ? "?exchange=" : "", named ? named : "");
-    free(hosts);
+    config->label = options->queue
+                        ? endpoint_label(url, "queue", options->queue->value)
+                        : endpoint_label(url, "exchange",
+                                         exchange ? exchange : setting_value(options->exchange));
     config->host = text_copy(url->hosts[0].name);
     config->one_per_key = options->queues_may_reject;
     if (!config->one_per_key && options->unroutable == UNROUTABLE_PARK &&
@@ -137,6 +125,8 @@ static bool configure_from(struct sink_config *config, const struct url *url, st
         return setting_fail(config->url, error,
                             "a headers exchange can return one event of a key and route the next, "
                             "so queues_may_reject must stay true");
+    if (options->queue)
+        return route_to_queue(config, options->queue, error);
     struct route *route = &config->route;
     return parse_name(config, options->exchange, exchange, "baton", &route->destination, error) &&
            parse_name(config, options->routing_key, routing_key, "{topic}", &route->routing_key,

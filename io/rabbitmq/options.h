@@ -1,16 +1,7 @@
 #pragma once
 
 #include "engine/sink.h"
-
-enum {
-    AMQP_PLAIN_PORT = 5672,
-    AMQP_TLS_PORT = 5671,
-};
-
-enum rabbitmq_auth {
-    AUTH_PLAIN,
-    AUTH_EXTERNAL,
-};
+#include "io/rabbitmq/endpoint.h"
 
 enum unroutable {
     UNROUTABLE_PARK,
@@ -18,20 +9,18 @@ enum unroutable {
 };
 
 struct rabbitmq_options {
+    struct endpoint endpoint;
     struct setting *exchange;
     struct setting *routing_key;
-    struct setting *password;
-    struct setting *ca_file;
-    struct setting *cert_file;
-    struct setting *key_file;
-    int auth;
+    struct setting *queue;
+    int queue_type;
     int unroutable;
     int exchange_type;
     bool exchange_durable;
     bool declare;
     bool declare_on_use;
     bool queues_may_reject;
-    int64_t heartbeat_us;
+    bool source_url; /* the URL is a source's, and so are its parameters */
 };
 
 extern const struct option_spec rabbitmq_options[];

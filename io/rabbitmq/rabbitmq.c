@@ -2,10 +2,10 @@
  * broker's closing it over one of them disturbs nothing else. */
 #include "io/rabbitmq/rabbitmq.h"
 
-#include "base/url.h"
 #include "io/rabbitmq/channel.h"
 #include "io/rabbitmq/declarer.h"
 #include "io/rabbitmq/options.h"
+#include "io/rabbitmq/properties.h"
 
 #define OUTPUT_BYTES (128 * KIB)
 
@@ -31,8 +31,8 @@ static struct rabbitmq *rabbitmq_of(struct connection *connection)
 
 static bool is_usable(struct rabbitmq *rabbitmq, struct slice exchange)
 {
-    const struct rabbitmq_options *options = rabbitmq->connection.options;
-    return !options->declare_on_use || !options->declare ||
+    const struct rabbitmq_options *options = rabbitmq->config->options;
+    return !(options->declare_on_use || options->queue) || !options->declare ||
            declarer_ensure(&rabbitmq->declarer, exchange);
 }
 
@@ -88,9 +88,9 @@ static void set_up(struct rabbitmq *rabbitmq, struct channel *channel)
     /* Only at the start. An exchange that goes missing later rejects events like any other. */
     if (main && fixed && (config->wait || !declared) &&
         !rabbitmq->connection.reconnect.history.has_worked)
-        exchange_declare(channel->connection, channel->number, slice_of(fixed), true);
+        exchange_declare(channel->connection, channel->number, slice_of(fixed), options, true);
     if (main && declared && !options->declare_on_use)
-        exchange_declare(channel->connection, channel->number, slice_of(fixed), false);
+        exchange_declare(channel->connection, channel->number, slice_of(fixed), options, false);
     connection_send(channel->connection, channel->number, AMQP_CONFIRM_SELECT_METHOD,
                     &(amqp_confirm_select_t){0});
 }
@@ -120,8 +120,9 @@ static void on_publisher_method(struct rabbitmq *rabbitmq, struct channel *chann
     } else if (method == AMQP_CONFIRM_SELECT_OK_METHOD) {
         channel_start(channel);
         /* Ahead of any event, so that queues can be bound to it. */
-        if (channel == &rabbitmq->channels[MAIN])
-            is_usable(rabbitmq, slice_of(rabbitmq_fixed_exchange(rabbitmq->config)));
+        const char *fixed = rabbitmq_fixed_exchange(rabbitmq->config);
+        if (fixed && channel == &rabbitmq->channels[MAIN])
+            is_usable(rabbitmq, slice_of(fixed));
     } else if (method == AMQP_CHANNEL_CLOSE_METHOD && !channel->publishing) {
         fail_set_up(rabbitmq, fields);
     } else if (method == AMQP_CHANNEL_CLOSE_METHOD) {
@@ -149,17 +150,26 @@ static void on_method(struct connection *connection, uint16_t number, amqp_metho
     }
 }
 
-static void on_content(struct connection *connection, uint16_t number,
-                       const amqp_basic_properties_t *properties)
+static bool on_content(struct connection *connection, const struct frame *frame)
 {
-    if (number <= PUBLISHER_COUNT)
-        channel_on_content(&rabbitmq_of(connection)->channels[number - 1], properties);
+    struct rabbitmq *rabbitmq = rabbitmq_of(connection);
+    if (frame->type != AMQP_FRAME_HEADER || frame->channel > PUBLISHER_COUNT)
+        return true;
+    struct properties properties;
+    if (frame->payload.size < CONTENT_HEADER_BYTES ||
+        !properties_split(slice_skip(frame->payload, CONTENT_HEADER_BYTES), &properties))
+        return false;
+    if (rabbitmq->declarer.options->queue)
+        declarer_forget(&rabbitmq->declarer);
+    channel_on_content(&rabbitmq->channels[frame->channel - 1],
+                       properties.values[PROPERTY_MESSAGE_ID]);
+    return true;
 }
 
 static void on_opened(struct connection *connection)
 {
     for (size_t i = 0; i < PUBLISHER_COUNT; i++)
-        channel_open(&rabbitmq_of(connection)->channels[i]);
+        connection_open_channel(connection, rabbitmq_of(connection)->channels[i].number);
 }
 
 static void on_sent(struct connection *connection)
@@ -195,7 +205,10 @@ static void *rabbitmq_open(struct writer *writer)
         rabbitmq->channels[i].number = i + 1;
     }
     rabbitmq->declarer.connection = &rabbitmq->connection;
-    connection_start(&rabbitmq->connection, &connection_owner, writer);
+    rabbitmq->declarer.options = rabbitmq->config->options;
+    struct reconnect plan = reconnect_for_sink(writer);
+    connection_start(&rabbitmq->connection, &connection_owner,
+                     &rabbitmq->declarer.options->endpoint, &plan);
     return rabbitmq;
 }
 
@@ -209,16 +222,11 @@ static void rabbitmq_close(void *sink)
     free(rabbitmq);
 }
 
-static bool rabbitmq_accepts(const char *url)
-{
-    return url_has_scheme(url, "amqp") || url_has_scheme(url, "amqps");
-}
-
 const struct sink_type rabbitmq_sink = {
     .name = "rabbitmq",
     .url_form = "amqp[s]://USER:PASSWORD@HOST:PORT",
     .wire = WIRE_AMQP,
-    .accepts = rabbitmq_accepts,
+    .accepts = endpoint_accepts,
     .options = rabbitmq_options,
     .options_size = sizeof(struct rabbitmq_options),
     .configure = rabbitmq_configure,

@@ -113,23 +113,28 @@ static void fail_writer(void *writer, const struct error *error)
     writer_fail(writer, error);
 }
 
-void reconnect_start_sink(struct reconnect *reconnect, const struct connector *connector,
-                          struct writer *writer, int64_t attempt_timeout_us)
+struct reconnect reconnect_for_sink(struct writer *writer)
 {
     const struct sink_config *config = writer_config(writer);
-    *reconnect = (struct reconnect){
-        .connector = connector,
+    return (struct reconnect){
         .config = config,
         .wait_interval_us = config->wait ? config->wait_interval_us : 0,
         .wait_timeout_us = config->wait ? config->wait_timeout_us : 0,
         .core = writer_core(writer),
         .log = writer_log(writer),
         .label = config->label,
-        .attempt_timeout_us = attempt_timeout_us,
         .quiet = !writer_is_first_shard(writer),
         .gave_up = fail_writer,
         .owner = writer,
     };
+}
+
+void reconnect_start_sink(struct reconnect *reconnect, const struct connector *connector,
+                          struct writer *writer, int64_t attempt_timeout_us)
+{
+    *reconnect = reconnect_for_sink(writer);
+    reconnect->connector = connector;
+    reconnect->attempt_timeout_us = attempt_timeout_us;
     reconnect_start(reconnect);
 }
 

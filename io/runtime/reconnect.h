@@ -53,6 +53,8 @@ struct reconnect {
 
 /* Fill in the first group of fields before this. */
 void reconnect_start(struct reconnect *reconnect);
+/* The first group of fields as far as a sink decides them. Giving up fails the pipeline. */
+struct reconnect reconnect_for_sink(struct writer *writer);
 /* For a sink: the connector gets the sink_config, and giving up fails the pipeline. */
 void reconnect_start_sink(struct reconnect *reconnect, const struct connector *connector,
                           struct writer *writer, int64_t attempt_timeout_us);
