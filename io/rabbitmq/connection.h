@@ -37,7 +37,7 @@ struct connection {
     struct timer resumption;
 };
 
-/* The plan says where to report and how long to wait. Its connector and config are left blank. */
+/* The plan says where to report and how long to wait. The rest of it is filled in here. */
 void connection_start(struct connection *connection, const struct connection_owner *owner,
                       const struct endpoint *endpoint, const struct reconnect *plan);
 void connection_open_channel(struct connection *connection, uint16_t channel);

@@ -246,11 +246,6 @@ static const struct connection_owner connection_owner = {
     .closed = on_closed,
 };
 
-static void fail_reader(void *reader, const struct error *error)
-{
-    reader_fail(reader, error);
-}
-
 static void *consumer_open(struct reader *reader)
 {
     const struct source_config *config = &reader_config(reader)->source;
@@ -264,17 +259,8 @@ static void *consumer_open(struct reader *reader)
         .ack_timer.fire = acknowledge,
         .count_timer.fire = count_messages,
     };
-    connection_start(
-        &consumer->connection, &connection_owner, &subscription->endpoint,
-        &(struct reconnect){
-            .core = reader_core(reader),
-            .log = reader_log(reader),
-            .label = config->label,
-            .wait_interval_us = subscription->wait ? subscription->wait_interval_us : 0,
-            .wait_timeout_us = subscription->wait_timeout_us,
-            .gave_up = fail_reader,
-            .owner = reader,
-        });
+    struct reconnect plan = reconnect_for_source(reader, &subscription->wait);
+    connection_start(&consumer->connection, &connection_owner, &subscription->endpoint, &plan);
     return consumer;
 }
 

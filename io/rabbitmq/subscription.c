@@ -10,6 +10,7 @@
 
 const struct option_spec subscription_options[] = {
     {.name = "rabbitmq", .kind = OPTION_TREE, .offset = FIELD(map)},
+    SOURCE_WAIT_OPTIONS(FIELD(wait)),
     {0},
 };
 
@@ -29,19 +30,6 @@ static const struct option_spec options[] = {
      .fallback = "default"},
     {.name = "queue_arguments", .kind = OPTION_TREE, .offset = FIELD(queue_arguments)},
     {.name = "declare", .kind = OPTION_SWITCH, .offset = FIELD(declare), .fallback = "true"},
-    {.name = "wait", .kind = OPTION_SWITCH, .offset = FIELD(wait), .fallback = "false"},
-    {.name = "wait_interval",
-     .kind = OPTION_DURATION,
-     .offset = FIELD(wait_interval_us),
-     .fallback = "5s",
-     .min = "10ms",
-     .max = "1h"},
-    {.name = "wait_timeout",
-     .kind = OPTION_DURATION,
-     .offset = FIELD(wait_timeout_us),
-     .fallback = "0s",
-     .min = "0s",
-     .max = "365d"},
     {.name = "prefetch",
      .kind = OPTION_COUNT,
      .offset = FIELD(prefetch),
@@ -114,9 +102,9 @@ static bool read_names(struct subscription *subscription, const char *isolation,
         isolation ? text_format("%s.%s", queue->value, isolation) : text_copy(queue->value);
     /* A handler's own queue would stay empty without a binding. */
     subscription->declares_queue =
-        subscription->declare && (exchange || !(subscription->wait || isolation));
-    subscription->declares_exchange = subscription->declare && !subscription->wait && exchange &&
-                                      !rabbitmq_is_built_in(slice_of(exchange->value));
+        subscription->declare && (exchange || !(subscription->wait.enabled || isolation));
+    subscription->declares_exchange = subscription->declare && !subscription->wait.enabled &&
+                                      exchange && !rabbitmq_is_built_in(slice_of(exchange->value));
     return endpoint_check_name(subscription->queue, queue, error) &&
            endpoint_check_name(setting_value(exchange), exchange, error);
 }
@@ -217,10 +205,9 @@ static bool configure_from(struct source_config *config, const struct url *url, 
     if (!read_options(subscription, url, error) ||
         !endpoint_check(&subscription->endpoint, url, error) ||
         !read_names(subscription, config->isolation, error) || !read_keys(subscription, error) ||
-        !read_arguments(subscription, error))
+        !read_arguments(subscription, error) ||
+        !source_wait_check(&subscription->wait, config->url, error))
         return false;
-    if (subscription->wait_timeout_us && !subscription->wait)
-        return setting_fail(config->url, error, "wait_timeout needs wait to be true");
     plan_dead_letters(subscription);
     config->label = endpoint_label(url, "queue", subscription->queue);
     config->subscriber = subscription->queue;

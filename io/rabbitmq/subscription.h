@@ -1,4 +1,4 @@
-/* The source's settings. They are lines of the pipeline's map `rabbitmq`, or parameters of the URL,
+/* The source's settings. Most are lines of the pipeline's map `rabbitmq`, or parameters of the URL,
  * since as flags they would hide the sink's of the same names. */
 #pragma once
 
@@ -6,9 +6,11 @@
 
 #include "engine/source.h"
 #include "io/rabbitmq/endpoint.h"
+#include "io/runtime/reconnect.h"
 
 struct subscription {
     struct endpoint endpoint;
+    struct source_wait wait;
     struct setting *map;
     struct setting *queue_name;
     struct setting *exchange;
@@ -17,9 +19,6 @@ struct subscription {
     int exchange_type;
     int queue_type;
     bool declare;
-    bool wait;
-    int64_t wait_interval_us;
-    int64_t wait_timeout_us;
     int64_t prefetch;
 
     /* From configure. */

@@ -70,11 +70,10 @@ static void describe_refusal(const struct topology *topology, const amqp_channel
     const char *kind = exchange ? "exchange" : "queue";
     const char *name = exchange ? subscription->exchange->value : subscription->queue;
     if (missing && (topology->step == FIND_EXCHANGE || topology->step == FIND_QUEUE))
-        error_set(error, !subscription->wait, "%s %s does not exist%s", kind, name,
-                  subscription->wait ? " yet"
-                  : subscription->declare && !exchange
-                      ? "; name an exchange to bind it to"
-                      : "; create it, or add wait=true to the URL");
+        error_set(error, !subscription->wait.enabled, "%s %s does not exist%s", kind, name,
+                  subscription->wait.enabled           ? " yet"
+                  : subscription->declare && !exchange ? "; name an exchange to bind it to"
+                                                       : "; create it, or set source_wait");
     else
         error_set(error, !missing, "cannot %s %s %s: %.*s%s",
                   topology->step == BIND ? "bind" : "declare", kind, name, (int)reason.size,

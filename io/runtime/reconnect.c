@@ -1,6 +1,7 @@
 #include "io/runtime/reconnect.h"
 
 #include "base/units.h"
+#include "engine/pipeline.h"
 #include "io/runtime/job.h"
 
 /* A connection that fails sooner than this does not reset the back-off. */
@@ -136,6 +137,33 @@ void reconnect_start_sink(struct reconnect *reconnect, const struct connector *c
     reconnect->connector = connector;
     reconnect->attempt_timeout_us = attempt_timeout_us;
     reconnect_start(reconnect);
+}
+
+bool source_wait_check(const struct source_wait *wait, const struct setting *url,
+                       struct error *error)
+{
+    return wait->enabled || !wait->timeout_us ||
+           setting_fail(url, error, "source_wait_timeout needs source_wait to be true");
+}
+
+static void fail_reader(void *reader, const struct error *error)
+{
+    reader_fail(reader, error);
+}
+
+struct reconnect reconnect_for_source(struct reader *reader, const struct source_wait *wait)
+{
+    const struct source_config *config = &reader_config(reader)->source;
+    return (struct reconnect){
+        .config = config,
+        .wait_interval_us = wait->enabled ? wait->interval_us : 0,
+        .wait_timeout_us = wait->timeout_us,
+        .core = reader_core(reader),
+        .log = reader_log(reader),
+        .label = config->label,
+        .gave_up = fail_reader,
+        .owner = reader,
+    };
 }
 
 void reconnect_worked(struct reconnect *reconnect)

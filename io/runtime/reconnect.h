@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/sink.h"
+#include "engine/source.h"
 
 struct reconnect;
 
@@ -51,10 +52,46 @@ struct reconnect {
     struct log_limit log_limit;
 };
 
+/* A source's wait for what it reads. A flag named wait would hide the sink's. */
+struct source_wait {
+    bool enabled;
+    int64_t interval_us;
+    int64_t timeout_us; /* 0 for none */
+};
+
+/* Entries for the option table of a struct that has a source_wait at this offset. */
+/* clang-format off */
+#define SOURCE_WAIT_OPTIONS(base)                                                                  \
+    {.name = "source_wait",                                                                        \
+     .kind = OPTION_SWITCH,                                                                        \
+     .offset = (base) + offsetof(struct source_wait, enabled),                                     \
+     .fallback = "false",                                                                          \
+     .help = "at the start, wait for the source's topic, queue or exchange to exist"},             \
+    {.name = "source_wait_interval",                                                               \
+     .kind = OPTION_DURATION,                                                                      \
+     .offset = (base) + offsetof(struct source_wait, interval_us),                                 \
+     .fallback = "5s",                                                                             \
+     .min = "10ms",                                                                                \
+     .max = "1h",                                                                                  \
+     .help = "how often to look for it"},                                                          \
+    {.name = "source_wait_timeout",                                                                \
+     .kind = OPTION_DURATION,                                                                      \
+     .offset = (base) + offsetof(struct source_wait, timeout_us),                                  \
+     .fallback = "0s",                                                                             \
+     .min = "0s",                                                                                  \
+     .max = "365d",                                                                                \
+     .help = "when to give up; 0s for never"}
+/* clang-format on */
+
+bool source_wait_check(const struct source_wait *wait, const struct setting *url,
+                       struct error *error);
+
 /* Fill in the first group of fields before this. */
 void reconnect_start(struct reconnect *reconnect);
-/* The first group of fields as far as a sink decides them. Giving up fails the pipeline. */
+/* The first group of fields as far as a sink or source decides them. Giving up fails the pipeline.
+ */
 struct reconnect reconnect_for_sink(struct writer *writer);
+struct reconnect reconnect_for_source(struct reader *reader, const struct source_wait *wait);
 /* For a sink: the connector gets the sink_config, and giving up fails the pipeline. */
 void reconnect_start_sink(struct reconnect *reconnect, const struct connector *connector,
                           struct writer *writer, int64_t attempt_timeout_us);
