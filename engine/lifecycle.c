@@ -245,7 +245,7 @@ void reader_claimed(struct reader *reader, const struct claim *claim)
         return;
     free(reader->claimed_position);
     free(reader->claimed_token);
-    reader->claimed_position = text_copy(claim->position);
+    reader->claimed_position = slice_copy(slice_of(claim->position));
     reader->claimed_token = slice_copy(slice_of(claim->token));
     reader->claimed_first_id = claim->first_id;
     reader->parking.total = claim->parked;
