@@ -182,6 +182,9 @@ bool frame_encode_publish(struct event *event, struct arena *arena, struct error
         encode_letter(event, &message, arena);
         return true;
     }
+    /* Headers that were received with types keep them. */
+    const struct message *received = event->origin ? event->origin->message : NULL;
+    message.typed_headers |= received && received->typed_headers;
     amqp_table_entry_t usual[USUAL_ENTRIES_MAX];
     amqp_table_t table = {.entries = usual};
     if (message.header_count >= USUAL_ENTRIES_MAX)
