@@ -55,7 +55,7 @@ static bool split(const struct setting *item, struct setting *handler, struct se
         if (setting_name_equal(name, "handlers") || setting_name_equal(name, "to"))
             return setting_fail(setting, error, "a handler cannot have this setting");
         bool own = option_find(handler_options, name) || option_find(handler_retry_options, name) ||
-                   option_find(roster_endpoint_options, name);
+                   option_find(roster_webhook_options, name);
         layout_set(own ? handler : pipeline, name, setting);
     }
     return true;

@@ -1,6 +1,6 @@
-/* Deals events out as errands, up to `concurrency` at a time, and reports what became of them.
+/* Deals events out as trips, up to `concurrency` at a time, and reports what became of them.
  *
- * The exclusive gate keeps each key in order. An errand is sized to take about a millisecond, going
+ * The exclusive gate keeps each key in order. A trip is sized to take about a millisecond, going
  * by the last one: thousands of events for quick handlers, and one for slow ones. If it takes much
  * longer it is recalled, so that a slow event holds up only its own key. */
 #include "io/handlers/handlers.h"
@@ -8,14 +8,14 @@
 #include <inttypes.h>
 
 #include "base/url.h"
-#include "io/handlers/errand.h"
+#include "io/handlers/trip.h"
 
-#define ERRAND_US MILLISECOND
+#define TRIP_US MILLISECOND
 #define RECALL_US (10 * MILLISECOND)
 #define BATCH_PAYLOAD_BYTES (512 * KIB)
 
 enum {
-    ERRAND_GROWTH = 4,
+    TRIP_GROWTH = 4,
 };
 
 static const struct retry_policy while_unavailable = {.delay_us = 50 * MILLISECOND, .backoff = 2};
@@ -27,11 +27,11 @@ struct dispatcher {
     const struct roster *roster;
     struct chain ready; /* they have passed the gate, so no two share a key */
     size_t ready_count;
-    size_t errand_size;
+    size_t trip_size;
     struct timer pause; /* while an endpoint has asked to be left alone */
     struct log_limit failure_log;
     struct log_limit outage_log;
-    struct errand *errands[]; /* made as they are needed */
+    struct trip *trips[]; /* made as they are needed */
 };
 
 static void make_ready(struct dispatcher *dispatcher, struct event *event)
@@ -42,26 +42,26 @@ static void make_ready(struct dispatcher *dispatcher, struct event *event)
 
 /* The rest of a run has yet to pass the gate, each once the one before it is reported. Returns
  * false if the gate has turned the event away instead, as after a rewind. */
-static bool take_in_hand(struct errand *errand, size_t index)
+static bool take_in_hand(struct trip *trip, size_t index)
 {
-    struct dispatcher *dispatcher = errand->dispatcher;
-    if (errand->leads[index])
+    struct dispatcher *dispatcher = trip->dispatcher;
+    if (trip->leads[index])
         return true;
     for (struct event *event; (event = writer_next(dispatcher->writer));) {
-        if (event == errand->events[index])
+        if (event == trip->events[index])
             return true;
         make_ready(dispatcher, event);
     }
     return false;
 }
 
-static void report_finished(struct errand *errand, size_t end)
+static void report_finished(struct trip *trip, size_t end)
 {
-    struct writer *writer = errand->dispatcher->writer;
-    for (; errand->first < end; errand->first++) {
-        struct event *event = errand->events[errand->first];
-        enum fate fate = errand->fates[errand->first];
-        if (!take_in_hand(errand, errand->first))
+    struct writer *writer = trip->dispatcher->writer;
+    for (; trip->first < end; trip->first++) {
+        struct event *event = trip->events[trip->first];
+        enum fate fate = trip->fates[trip->first];
+        if (!take_in_hand(trip, trip->first))
             continue;
         if (fate == FATE_HANDLED)
             writer_stored(writer, event);
@@ -72,12 +72,12 @@ static void report_finished(struct errand *errand, size_t end)
     }
 }
 
-static void give_back(struct errand *errand, size_t from)
+static void give_back(struct trip *trip, size_t from)
 {
-    for (size_t i = from; i < errand->end; i++)
-        if (errand->leads[i])
-            writer_unknown(errand->dispatcher->writer, errand->events[i]);
-    errand->end = from;
+    for (size_t i = from; i < trip->end; i++)
+        if (trip->leads[i])
+            writer_unknown(trip->dispatcher->writer, trip->events[i]);
+    trip->end = from;
 }
 
 static int64_t delay_after(const struct retry_policy *policy, uint32_t failures, int64_t ceiling_us)
@@ -103,15 +103,15 @@ static void await_handler(struct dispatcher *dispatcher, struct event *event, co
     writer_postponed(dispatcher->writer, event, asked_us ? asked_us : delay_us);
 }
 
-static void report_failure(struct errand *errand, struct event *event)
+static void report_failure(struct trip *trip, struct event *event)
 {
-    struct dispatcher *dispatcher = errand->dispatcher;
-    const struct handler *handler = errand->failed;
-    const struct answer *answer = &errand->answer;
+    struct dispatcher *dispatcher = trip->dispatcher;
+    const struct handler *handler = trip->failed;
+    const struct answer *answer = &trip->answer;
     struct error error;
     error_set(&error, false, "%s: %.*s", handler->label, (int)sizeof answer->reason.text,
               *answer->reason.text ? answer->reason.text : "it failed and gave no reason");
-    event->rejections = errand_attempt(event, handler) - 1;
+    event->rejections = trip_attempt(event, handler) - 1;
     event->place = (void *)handler;
     /* A parked event has a schedule of its own, and waiting here would hold up other keys'. */
     bool may_wait = !event->batch->round && answer->verdict != BATON_REJECTED;
@@ -120,7 +120,7 @@ static void report_failure(struct errand *errand, struct event *event)
         return;
     }
     struct retry_policy policy =
-        roster_retry_policy(dispatcher->roster, handler, errand_entity(event));
+        roster_retry_policy(dispatcher->roster, handler, trip_entity(event));
     if (!may_wait || ++event->rejections >= policy.attempts) {
         writer_rejected(dispatcher->writer, event, BLAME_KNOWN, error.text);
         return;
@@ -134,66 +134,65 @@ static void report_failure(struct errand *errand, struct event *event)
 }
 
 /* Nothing says which event of a batch was at fault, so each is sent again alone. */
-static void report_failed_batch(struct errand *errand)
+static void report_failed_batch(struct trip *trip)
 {
-    if (errand->answer.verdict == BATON_UNAVAILABLE) {
-        for (size_t i = 0; i < errand->count; i++)
-            if (errand->leads[i])
-                report_failure(errand, errand->events[i]);
+    if (trip->answer.verdict == BATON_UNAVAILABLE) {
+        for (size_t i = 0; i < trip->count; i++)
+            if (trip->leads[i])
+                report_failure(trip, trip->events[i]);
         return;
     }
-    for (size_t i = 0; i < errand->count; i++)
-        errand->events[i]->suspect = true;
-    give_back(errand, 0);
+    for (size_t i = 0; i < trip->count; i++)
+        trip->events[i]->suspect = true;
+    give_back(trip, 0);
 }
 
 static void resize(struct dispatcher *dispatcher, size_t finished, int64_t took_us)
 {
-    size_t fitting = finished * ERRAND_US / MAX(took_us, 1);
-    size_t most = MIN(dispatcher->errand_size * ERRAND_GROWTH, ERRAND_EVENTS_MAX);
+    size_t fitting = finished * TRIP_US / MAX(took_us, 1);
+    size_t most = MIN(dispatcher->trip_size * TRIP_GROWTH, TRIP_EVENTS_MAX);
     if (!roster_batch(dispatcher->roster))
-        dispatcher->errand_size = MAX(MIN(fitting, most), 1);
+        dispatcher->trip_size = MAX(MIN(fitting, most), 1);
 }
 
 static void handlers_send(void *sink);
 
 static void on_return(struct job *job)
 {
-    struct errand *errand = container_of(job, struct errand, job);
-    struct dispatcher *dispatcher = errand->dispatcher;
-    size_t finished = errand->finished;
-    timer_cancel(&errand->recall_timer);
-    errand->is_out = false;
-    report_finished(errand, finished);
-    if (errand->failed && roster_batch(errand->roster) && errand->count > 1) {
-        report_failed_batch(errand);
-    } else if (errand->failed) {
-        if (take_in_hand(errand, finished))
-            report_failure(errand, errand->events[finished]);
-        give_back(errand, finished + 1);
+    struct trip *trip = container_of(job, struct trip, job);
+    struct dispatcher *dispatcher = trip->dispatcher;
+    size_t finished = trip->finished;
+    timer_cancel(&trip->recall_timer);
+    trip->is_out = false;
+    report_finished(trip, finished);
+    if (trip->failed && roster_batch(trip->roster) && trip->count > 1) {
+        report_failed_batch(trip);
+    } else if (trip->failed) {
+        if (take_in_hand(trip, finished))
+            report_failure(trip, trip->events[finished]);
+        give_back(trip, finished + 1);
     }
-    /* Where failures are frequent, a large errand would mostly be given back. */
-    resize(dispatcher, finished,
-           errand->failed ? MAX(errand->took_us, ERRAND_US) : errand->took_us);
+    /* Where failures are frequent, a large trip would mostly be given back. */
+    resize(dispatcher, finished, trip->failed ? MAX(trip->took_us, TRIP_US) : trip->took_us);
     handlers_send(dispatcher);
 }
 
 static void recall(struct timer *timer)
 {
-    struct errand *errand = container_of(timer, struct errand, recall_timer);
-    struct dispatcher *dispatcher = errand->dispatcher;
-    /* Then it is the machine that is slow, and another errand would fare no better. */
-    if (atomic_load(&errand->claimed) == 0) {
+    struct trip *trip = container_of(timer, struct trip, recall_timer);
+    struct dispatcher *dispatcher = trip->dispatcher;
+    /* Then it is the machine that is slow, and another trip would fare no better. */
+    if (atomic_load(&trip->claimed) == 0) {
         timer_set(dispatcher->core, timer, RECALL_US);
         return;
     }
-    size_t begun = errand_recall(errand);
+    size_t begun = trip_recall(trip);
     /* The run in hand stays whole: once its event passed the gate, a rewind could free it. */
     size_t run = begun - 1;
-    while (!errand->leads[run])
+    while (!trip->leads[run])
         run--;
-    report_finished(errand, run);
-    give_back(errand, begun);
+    report_finished(trip, run);
+    give_back(trip, begun);
     resize(dispatcher, begun - 1, RECALL_US);
     handlers_send(dispatcher);
 }
@@ -205,10 +204,10 @@ static bool may_join(const struct event *event, const struct event *first)
            event->batch->epoch == first->batch->epoch && event->batch->round == first->batch->round;
 }
 
-static void fill(struct dispatcher *dispatcher, struct errand *errand)
+static void fill(struct dispatcher *dispatcher, struct trip *trip)
 {
     size_t bytes_max = roster_batch(dispatcher->roster) ? BATCH_PAYLOAD_BYTES : SIZE_MAX;
-    size_t count_max = dispatcher->ready.first->suspect ? 1 : dispatcher->errand_size;
+    size_t count_max = dispatcher->ready.first->suspect ? 1 : dispatcher->trip_size;
     size_t count = 0, bytes = 0;
     struct event *first = NULL, *event = NULL;
     for (; count < count_max; count++) {
@@ -225,42 +224,42 @@ static void fill(struct dispatcher *dispatcher, struct errand *errand)
             chain_pop(&dispatcher->ready);
             dispatcher->ready_count--;
         }
-        errand->events[count] = event;
-        errand->leads[count] = event == first;
+        trip->events[count] = event;
+        trip->leads[count] = event == first;
     }
-    errand->count = errand->end = count;
-    errand->first = 0;
+    trip->count = trip->end = count;
+    trip->first = 0;
 }
 
-static void start(struct dispatcher *dispatcher, struct errand *errand)
+static void start(struct dispatcher *dispatcher, struct trip *trip)
 {
-    fill(dispatcher, errand);
-    errand->is_out = true;
-    errand->job.ran = false;
-    atomic_store(&errand->claimed, 0);
-    if (errand->count > 1 && !roster_batch(dispatcher->roster))
-        timer_set(dispatcher->core, &errand->recall_timer, RECALL_US);
-    job_start(dispatcher->core, &errand->job);
+    fill(dispatcher, trip);
+    trip->is_out = true;
+    trip->job.ran = false;
+    atomic_store(&trip->claimed, 0);
+    if (trip->count > 1 && !roster_batch(dispatcher->roster))
+        timer_set(dispatcher->core, &trip->recall_timer, RECALL_US);
+    job_start(dispatcher->core, &trip->job);
 }
 
 static bool pull(struct dispatcher *dispatcher)
 {
-    for (struct event *event; dispatcher->ready_count < dispatcher->errand_size &&
+    for (struct event *event; dispatcher->ready_count < dispatcher->trip_size &&
                               (event = writer_next(dispatcher->writer));)
         make_ready(dispatcher, event);
     return dispatcher->ready_count;
 }
 
-static struct errand *errand_at(struct dispatcher *dispatcher, size_t index)
+static struct trip *trip_at(struct dispatcher *dispatcher, size_t index)
 {
-    struct errand *errand = dispatcher->errands[index];
-    if (errand)
-        return errand;
-    errand = dispatcher->errands[index] = errand_create(dispatcher->roster);
-    errand->dispatcher = dispatcher;
-    errand->job.done = on_return;
-    errand->recall_timer.fire = recall;
-    return errand;
+    struct trip *trip = dispatcher->trips[index];
+    if (trip)
+        return trip;
+    trip = dispatcher->trips[index] = trip_create(dispatcher->roster);
+    trip->dispatcher = dispatcher;
+    trip->job.done = on_return;
+    trip->recall_timer.fire = recall;
+    return trip;
 }
 
 static void handlers_send(void *sink)
@@ -269,11 +268,11 @@ static void handlers_send(void *sink)
     if (timer_is_set(&dispatcher->pause))
         return;
     for (int64_t i = 0; i < dispatcher->roster->concurrency; i++) {
-        if (dispatcher->errands[i] && dispatcher->errands[i]->is_out)
+        if (dispatcher->trips[i] && dispatcher->trips[i]->is_out)
             continue;
         if (!pull(dispatcher))
             return;
-        start(dispatcher, errand_at(dispatcher, i));
+        start(dispatcher, trip_at(dispatcher, i));
     }
 }
 
@@ -286,30 +285,30 @@ static void *handlers_open(struct writer *writer)
 {
     const struct roster *roster = writer_config(writer)->options;
     struct dispatcher *dispatcher =
-        allocate(sizeof *dispatcher + roster->concurrency * sizeof *dispatcher->errands);
+        allocate(sizeof *dispatcher + roster->concurrency * sizeof *dispatcher->trips);
     dispatcher->writer = writer;
     dispatcher->core = writer_core(writer);
     dispatcher->roster = roster;
-    dispatcher->errand_size = MAX(roster_batch(roster), 1);
+    dispatcher->trip_size = MAX(roster_batch(roster), 1);
     dispatcher->pause.fire = end_pause;
     writer_ready(writer);
     return dispatcher;
 }
 
-/* A handler that is stuck keeps its errand, and the runtime keeps the events and the settings. */
+/* A handler that is stuck keeps its trip, and the runtime keeps the events and the settings. */
 static void handlers_close(void *sink)
 {
     struct dispatcher *dispatcher = sink;
     timer_cancel(&dispatcher->pause);
-    for (int64_t i = 0; i < dispatcher->roster->concurrency && dispatcher->errands[i]; i++) {
-        struct errand *errand = dispatcher->errands[i];
-        timer_cancel(&errand->recall_timer);
-        errand_recall(errand);
-        atomic_store(&errand->cancelled, true);
-        if (errand->is_out)
-            job_abandon(&errand->job);
+    for (int64_t i = 0; i < dispatcher->roster->concurrency && dispatcher->trips[i]; i++) {
+        struct trip *trip = dispatcher->trips[i];
+        timer_cancel(&trip->recall_timer);
+        trip_recall(trip);
+        atomic_store(&trip->cancelled, true);
+        if (trip->is_out)
+            job_abandon(&trip->job);
         else
-            errand_free(errand);
+            trip_free(trip);
     }
     free(dispatcher);
 }

@@ -2,7 +2,7 @@
 
 enum {
     UNSET = -1,
-    ENDPOINT_OPTIONS_START = 3,
+    WEBHOOK_OPTIONS_START = 3,
 };
 
 struct handler_settings {
@@ -26,37 +26,37 @@ const struct option_spec roster_options[] = {
      .help = "how many keys are handled at once"},
     {.name = "handlers", .kind = OPTION_TREE, .offset = FIELD(list)},
     {.name = "entities", .kind = OPTION_TREE, .offset = FIELD(entities)},
-    [ENDPOINT_OPTIONS_START] = {.name = "request_timeout",
-                                .kind = OPTION_DURATION,
-                                .offset = FIELD(endpoint.timeout_us),
-                                .fallback = "30s",
-                                .min = "10ms",
-                                .max = "1d",
-                                .help = "how long the endpoint may take to answer"},
+    [WEBHOOK_OPTIONS_START] = {.name = "request_timeout",
+                               .kind = OPTION_DURATION,
+                               .offset = FIELD(webhook.timeout_us),
+                               .fallback = "30s",
+                               .min = "10ms",
+                               .max = "1d",
+                               .help = "how long the endpoint may take to answer"},
     {.name = "batch",
      .kind = OPTION_COUNT,
-     .offset = FIELD(endpoint.batch),
+     .offset = FIELD(webhook.batch),
      .fallback = "0",
      .min = "0",
      .max = "4096",
      .help = "send up to this many events as a JSON array; 0 sends each by itself"},
-    {.name = "request_headers", .kind = OPTION_TREE, .offset = FIELD(endpoint.headers)},
+    {.name = "request_headers", .kind = OPTION_TREE, .offset = FIELD(webhook.headers)},
     {.name = "ca_file",
      .kind = OPTION_TEXT,
-     .offset = FIELD(endpoint.ca_file),
+     .offset = FIELD(webhook.ca_file),
      .help = "certificates to trust instead of the system's"},
     {.name = "cert_file",
      .kind = OPTION_TEXT,
-     .offset = FIELD(endpoint.cert_file),
+     .offset = FIELD(webhook.cert_file),
      .help = "a client certificate"},
     {.name = "key_file",
      .kind = OPTION_TEXT,
-     .offset = FIELD(endpoint.key_file),
+     .offset = FIELD(webhook.key_file),
      .help = "its private key"},
     {0},
 };
 
-const struct option_spec *const roster_endpoint_options = roster_options + ENDPOINT_OPTIONS_START;
+const struct option_spec *const roster_webhook_options = roster_options + WEBHOOK_OPTIONS_START;
 
 const struct option_spec handler_options[] = {
     {.name = "url", .kind = OPTION_TEXT, .offset = offsetof(struct handler_settings, url)},
@@ -112,11 +112,11 @@ static bool read_changes(struct handler *handler, struct setting *on, struct err
     return true;
 }
 
-static bool read_endpoint(struct handler *handler, const struct setting *url,
-                          const struct roster *given, struct error *error)
+static bool read_webhook(struct handler *handler, const struct setting *url,
+                         const struct roster *given, struct error *error)
 {
-    handler->endpoint = given->endpoint;
-    handler->label = endpoint_configure(&handler->endpoint, url, error);
+    handler->webhook = given->webhook;
+    handler->label = webhook_configure(&handler->webhook, url, error);
     return handler->label;
 }
 
@@ -137,20 +137,20 @@ static bool read_handler(struct handler *handler, struct setting *item, struct e
     const struct setting *map = item->kind == SETTING_MAP ? item : NULL;
     struct handler_settings settings = {.url = item->kind == SETTING_VALUE ? item : NULL};
     struct roster given = {0};
-    option_set_defaults(roster_endpoint_options, &given);
+    option_set_defaults(roster_webhook_options, &given);
     if (!option_read(handler_options, map, &settings, error) ||
         !option_read(handler_retry_options, map, &handler->retry, error))
         return false;
     if (!settings.url == !settings.callback)
         return setting_fail(item, error, "a handler needs either a url or a callback");
     const struct option_spec *tables[] = {handler_options, handler_retry_options,
-                                          settings.url ? roster_endpoint_options : NULL, NULL};
+                                          settings.url ? roster_webhook_options : NULL, NULL};
     handler->entity = setting_value(settings.entity);
     if (handler->entity && !*handler->entity)
         return setting_fail(settings.entity, error, "expected an entity type, such as Order");
-    return (!settings.url || option_read(roster_endpoint_options, map, &given, error)) &&
+    return (!settings.url || option_read(roster_webhook_options, map, &given, error)) &&
            option_check_known(map, tables, error) && read_changes(handler, settings.on, error) &&
-           (settings.url ? read_endpoint(handler, settings.url, &given, error)
+           (settings.url ? read_webhook(handler, settings.url, &given, error)
                          : read_callback(handler, &settings, error));
 }
 
@@ -170,7 +170,7 @@ static bool read_handlers(struct roster *roster, struct error *error)
         struct handler *handler = add_handler(roster);
         if (!read_handler(handler, item, error))
             return false;
-        if (roster->handler_count > 1 && (handler->endpoint.batch || roster_batch(roster)))
+        if (roster->handler_count > 1 && (handler->webhook.batch || roster_batch(roster)))
             return setting_fail(item, error,
                                 "a handler that takes batches cannot share its subscription; "
                                 "give it a name of its own");
@@ -203,7 +203,7 @@ bool roster_read(struct roster *roster, const struct setting *url, struct error 
         return setting_fail(roster->list, error, "list them in the pipeline, in place of to");
     return read_rules(roster, error) &&
            (roster->list ? read_handlers(roster, error)
-                         : read_endpoint(add_handler(roster), url, roster, error));
+                         : read_webhook(add_handler(roster), url, roster, error));
 }
 
 void roster_release(struct roster *roster)

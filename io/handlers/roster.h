@@ -4,7 +4,7 @@
 
 #include "engine/pipeline.h"
 #include "include/baton.h"
-#include "io/handlers/endpoint.h"
+#include "io/handlers/webhook.h"
 
 /* The URL of a sink whose handlers are listed under `handlers`. */
 #define ROSTER_URL "handlers"
@@ -13,7 +13,7 @@ struct handler {
     char *label;             /* without any secret */
     baton_handler *callback; /* null for an endpoint */
     void *context;
-    struct endpoint endpoint;
+    struct webhook webhook;
     const char *entity;        /* a pattern; null for all */
     unsigned changes;          /* a set of baton_change; 0 for any event */
     struct retry_policy retry; /* negative where it is not set */
@@ -35,14 +35,14 @@ struct roster {
     /* As given. A sink's own URL and endpoint settings describe its only handler. */
     struct setting *list;
     struct setting *entities;
-    struct endpoint endpoint;
+    struct webhook webhook;
 };
 
 extern const struct option_spec roster_options[];
 extern const struct option_spec handler_options[];
 extern const struct option_spec handler_retry_options[];
 /* Those of roster_options that describe an endpoint. Their offsets are within a roster. */
-extern const struct option_spec *const roster_endpoint_options;
+extern const struct option_spec *const roster_webhook_options;
 
 /* Call roster_release afterwards, also on failure. */
 bool roster_read(struct roster *roster, const struct setting *url, struct error *error);
@@ -56,5 +56,5 @@ struct retry_policy roster_retry_policy(const struct roster *roster, const struc
 /* The most events in one request, or 0 if handlers take them singly. */
 static inline size_t roster_batch(const struct roster *roster)
 {
-    return roster->handlers[0].endpoint.batch;
+    return roster->handlers[0].webhook.batch;
 }

@@ -297,7 +297,7 @@ TEST(a_full_buffer_does_not_cut_retries_short)
     assert_int_equal(drain(&rig).delivered, rig.count);
 }
 
-/* Late enough for errands to have grown large. */
+/* Late enough for trips to have grown large. */
 enum {
     STUCK_EVENT = 4800,
 };

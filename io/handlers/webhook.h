@@ -7,7 +7,7 @@
 #include "engine/event.h"
 #include "include/baton.h"
 
-struct endpoint {
+struct webhook {
     const char *url;
     int64_t timeout_us;
     int64_t batch;
@@ -25,16 +25,16 @@ struct answer {
 };
 
 /* Checks the settings without any I/O. Returns a label for the caller to free, or null. */
-char *endpoint_configure(struct endpoint *endpoint, const struct setting *url, struct error *error);
+char *webhook_configure(struct webhook *webhook, const struct setting *url, struct error *error);
 
 /* Keeps its connection alive. One thread uses it at a time. A request under way ends
  * within about a second once `cancelled` is set. */
-struct client *client_open(const struct endpoint *endpoint, const atomic_bool *cancelled);
-void client_close(struct client *client);
+struct caller *caller_open(const struct webhook *webhook, const atomic_bool *cancelled);
+void caller_close(struct caller *caller);
 
-void client_post(struct client *client, const struct baton_delivery *delivery,
+void caller_post(struct caller *caller, const struct baton_delivery *delivery,
                  struct answer *answer);
 /* Adds to the next batch. A failure empties it. */
-bool client_add(struct client *client, const struct event *event, struct answer *answer);
+bool caller_add(struct caller *caller, const struct event *event, struct answer *answer);
 /* An empty batch is handled without a request. */
-void client_post_batch(struct client *client, struct answer *answer);
+void caller_post_batch(struct caller *caller, struct answer *answer);

@@ -1,4 +1,4 @@
-#include "io/handlers/endpoint.h"
+#include "io/handlers/webhook.h"
 
 #include <curl/curl.h>
 #include <pthread.h>
@@ -21,8 +21,8 @@ enum {
     STATUS_UNAVAILABLE = 503,
 };
 
-struct client {
-    const struct endpoint *endpoint;
+struct caller {
+    const struct webhook *webhook;
     CURL *curl;
     struct buffer lines;
     struct buffer links; /* the list of lines, made here since libcurl's allocates for each */
@@ -65,23 +65,23 @@ static char *label_of(const char *text)
     return label;
 }
 
-static bool check(const struct endpoint *endpoint, const struct setting *url, struct error *error)
+static bool check(const struct webhook *webhook, const struct setting *url, struct error *error)
 {
-    const struct setting *tls = endpoint->ca_file ? endpoint->ca_file : endpoint->cert_file;
+    const struct setting *tls = webhook->ca_file ? webhook->ca_file : webhook->cert_file;
     if (tls && !url_has_scheme(url->value, "https"))
         return setting_fail(tls, error, "it needs an https:// URL");
-    if (endpoint->key_file && !endpoint->cert_file)
-        return setting_fail(endpoint->key_file, error, "it needs cert_file");
-    return check_headers(endpoint->headers, error);
+    if (webhook->key_file && !webhook->cert_file)
+        return setting_fail(webhook->key_file, error, "it needs cert_file");
+    return check_headers(webhook->headers, error);
 }
 
-char *endpoint_configure(struct endpoint *endpoint, const struct setting *url, struct error *error)
+char *webhook_configure(struct webhook *webhook, const struct setting *url, struct error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up_curl);
-    if (!check(endpoint, url, error))
+    if (!check(webhook, url, error))
         return NULL;
-    endpoint->url = url->value;
+    webhook->url = url->value;
     /* libcurl would take the path of http:///path for a host. */
     const char *slashes = strchrnul(url->value, '/');
     bool is_http = url_has_scheme(url->value, "http") || url_has_scheme(url->value, "https");
@@ -105,25 +105,25 @@ static int check_cancelled(void *cancelled, curl_off_t to_get, curl_off_t got, c
     return atomic_load((const atomic_bool *)cancelled);
 }
 
-static void aim(CURL *curl, const struct endpoint *endpoint)
+static void aim(CURL *curl, const struct webhook *webhook)
 {
-    curl_easy_setopt(curl, CURLOPT_URL, endpoint->url);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)(endpoint->timeout_us / MILLISECOND));
-    curl_easy_setopt(curl, CURLOPT_SSLCERT, setting_value(endpoint->cert_file));
-    curl_easy_setopt(curl, CURLOPT_SSLKEY, setting_value(endpoint->key_file));
-    if (!endpoint->ca_file)
+    curl_easy_setopt(curl, CURLOPT_URL, webhook->url);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)(webhook->timeout_us / MILLISECOND));
+    curl_easy_setopt(curl, CURLOPT_SSLCERT, setting_value(webhook->cert_file));
+    curl_easy_setopt(curl, CURLOPT_SSLKEY, setting_value(webhook->key_file));
+    if (!webhook->ca_file)
         return;
-    curl_easy_setopt(curl, CURLOPT_CAINFO, endpoint->ca_file->value);
+    curl_easy_setopt(curl, CURLOPT_CAINFO, webhook->ca_file->value);
     curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
 }
 
-struct client *client_open(const struct endpoint *endpoint, const atomic_bool *cancelled)
+struct caller *caller_open(const struct webhook *webhook, const atomic_bool *cancelled)
 {
-    struct client *client = allocate_aligned(sizeof *client);
-    CURL *curl = client->curl = curl_easy_init();
+    struct caller *caller = allocate_aligned(sizeof *caller);
+    CURL *curl = caller->curl = curl_easy_init();
     invariant(curl);
-    client->endpoint = endpoint;
-    aim(curl, endpoint);
+    caller->webhook = webhook;
+    aim(curl, webhook);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
@@ -131,33 +131,33 @@ struct client *client_open(const struct endpoint *endpoint, const atomic_bool *c
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)(CONNECT_TIMEOUT_US / MILLISECOND));
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "baton");
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, client->failure);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, caller->failure);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, ignore_body);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_cancelled);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, cancelled);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    return client;
+    return caller;
 }
 
-void client_close(struct client *client)
+void caller_close(struct caller *caller)
 {
-    curl_easy_cleanup(client->curl);
-    buffer_free(&client->lines);
-    buffer_free(&client->links);
-    buffer_free(&client->batch);
-    free(client);
+    curl_easy_cleanup(caller->curl);
+    buffer_free(&caller->lines);
+    buffer_free(&caller->links);
+    buffer_free(&caller->batch);
+    free(caller);
 }
 
-static struct curl_slist *link_lines(struct client *client)
+static struct curl_slist *link_lines(struct caller *caller)
 {
-    struct buffer *lines = &client->lines;
-    client->links.size = 0;
+    struct buffer *lines = &caller->lines;
+    caller->links.size = 0;
     for (char *line = lines->data; line < lines->data + lines->size; line += strlen(line) + 1)
-        buffer_append(&client->links,
+        buffer_append(&caller->links,
                       (struct slice){(const char *)&(struct curl_slist){.data = line},
                                      sizeof(struct curl_slist)});
-    struct curl_slist *links = (struct curl_slist *)client->links.data;
-    for (size_t i = 1; i < client->links.size / sizeof *links; i++)
+    struct curl_slist *links = (struct curl_slist *)caller->links.data;
+    for (size_t i = 1; i < caller->links.size / sizeof *links; i++)
         links[i - 1].next = &links[i];
     return links;
 }
@@ -190,15 +190,15 @@ static void judge_status(CURL *curl, struct answer *answer)
 }
 
 /* Whether the event cannot be to blame, since the endpoint never saw it. */
-static bool was_unreachable(const struct client *client, CURLcode code)
+static bool was_unreachable(const struct caller *caller, CURLcode code)
 {
     long sent_bytes = 0;
-    curl_easy_getinfo(client->curl, CURLINFO_REQUEST_SIZE, &sent_bytes);
+    curl_easy_getinfo(caller->curl, CURLINFO_REQUEST_SIZE, &sent_bytes);
     /* Bytes also count that went to a kept connection which was dead. And in TLS 1.3, the alert
      * that refuses a client's certificate comes only after the request. */
     return sent_bytes == 0 || code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST ||
            code == CURLE_SSL_CONNECT_ERROR || code == CURLE_PEER_FAILED_VERIFICATION ||
-           strstr(client->failure, " alert ");
+           strstr(caller->failure, " alert ");
 }
 
 static void refuse(struct answer *answer, const char *reason)
@@ -208,40 +208,40 @@ static void refuse(struct answer *answer, const char *reason)
     snprintf(answer->reason.text, sizeof answer->reason.text, "%s", reason);
 }
 
-static void post(struct client *client, struct slice body, bool is_json, struct answer *answer)
+static void post(struct caller *caller, struct slice body, bool is_json, struct answer *answer)
 {
-    CURL *curl = client->curl;
-    add_own_lines(&client->lines, client->endpoint->headers, is_json);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, link_lines(client));
+    CURL *curl = caller->curl;
+    add_own_lines(&caller->lines, caller->webhook->headers, is_json);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, link_lines(caller));
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data ? body.data : "");
-    client->failure[0] = '\0';
+    caller->failure[0] = '\0';
     CURLcode code = curl_easy_perform(curl);
-    buffer_consume(&client->lines, client->lines.size);
+    buffer_consume(&caller->lines, caller->lines.size);
     if (code == CURLE_OK) {
         judge_status(curl, answer);
         return;
     }
-    answer->verdict = was_unreachable(client, code) ? BATON_UNAVAILABLE : BATON_FAILED;
+    answer->verdict = was_unreachable(caller, code) ? BATON_UNAVAILABLE : BATON_FAILED;
     answer->retry_after_us = 0;
     snprintf(answer->reason.text, sizeof answer->reason.text, "%s",
-             *client->failure ? client->failure : curl_easy_strerror(code));
+             *caller->failure ? caller->failure : curl_easy_strerror(code));
 }
 
-void client_post(struct client *client, const struct baton_delivery *delivery,
+void caller_post(struct caller *caller, const struct baton_delivery *delivery,
                  struct answer *answer)
 {
     struct slice body = public_slice(delivery->event.payload);
-    request_describe(&client->lines, delivery);
-    if (client->lines.size <= HEADER_BYTES_MAX) {
-        post(client, body, body.size && json_check(body, &(struct error){0}), answer);
+    request_describe(&caller->lines, delivery);
+    if (caller->lines.size <= HEADER_BYTES_MAX) {
+        post(caller, body, body.size && json_check(body, &(struct error){0}), answer);
         return;
     }
-    buffer_consume(&client->lines, client->lines.size);
+    buffer_consume(&caller->lines, caller->lines.size);
     refuse(answer, "its key and headers are too large for an HTTP request; set batch");
 }
 
-bool client_add(struct client *client, const struct event *event, struct answer *answer)
+bool caller_add(struct caller *caller, const struct event *event, struct answer *answer)
 {
     /* Field by field, since the gate may be writing others. */
     struct event copy = {.message = event->message,
@@ -253,24 +253,24 @@ bool client_add(struct client *client, const struct event *event, struct answer 
                          .type = event->type,
                          .destination = event->topic};
     struct error error;
-    if (!json_line_encode(&copy, &client->arena, &error)) {
-        buffer_consume(&client->batch, client->batch.size);
-        arena_clear(&client->arena);
+    if (!json_line_encode(&copy, &caller->arena, &error)) {
+        buffer_consume(&caller->batch, caller->batch.size);
+        arena_clear(&caller->arena);
         refuse(answer, error.text);
         return false;
     }
-    buffer_append(&client->batch, client->batch.size ? SLICE(",") : SLICE("["));
-    buffer_append(&client->batch, copy.encoded);
+    buffer_append(&caller->batch, caller->batch.size ? SLICE(",") : SLICE("["));
+    buffer_append(&caller->batch, copy.encoded);
     return true;
 }
 
-void client_post_batch(struct client *client, struct answer *answer)
+void caller_post_batch(struct caller *caller, struct answer *answer)
 {
-    arena_clear(&client->arena);
+    arena_clear(&caller->arena);
     answer->verdict = BATON_HANDLED;
-    if (client->batch.size == 0)
+    if (caller->batch.size == 0)
         return;
-    buffer_append(&client->batch, SLICE("]"));
-    post(client, buffer_slice(&client->batch), true, answer);
-    buffer_consume(&client->batch, client->batch.size);
+    buffer_append(&caller->batch, SLICE("]"));
+    post(caller, buffer_slice(&caller->batch), true, answer);
+    buffer_consume(&caller->batch, caller->batch.size);
 }

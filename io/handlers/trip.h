@@ -1,4 +1,4 @@
-/* An errand takes some events to their handlers, on a thread of the blocking pool, and ends at the
+/* A trip takes some events to their handlers, on a thread of the blocking pool, and ends at the
  * first failure.
  *
  * Its events form runs. A run is the event of a key that has passed the gate, and some of those
@@ -10,7 +10,7 @@
 #include "io/runtime/job.h"
 
 enum {
-    ERRAND_EVENTS_MAX = 4096,
+    TRIP_EVENTS_MAX = 4096,
 };
 
 /* Of an event that did not fail. */
@@ -20,14 +20,14 @@ enum fate {
     FATE_UNKNOWN,
 };
 
-struct errand {
+struct trip {
     struct job job;
     const struct roster *roster;
 
     /* Written by the core, before the start. */
     size_t count;
-    struct event *events[ERRAND_EVENTS_MAX];
-    bool leads[ERRAND_EVENTS_MAX]; /* it is the first of a run */
+    struct event *events[TRIP_EVENTS_MAX];
+    bool leads[TRIP_EVENTS_MAX]; /* it is the first of a run */
 
     /* Only the core's. */
     struct dispatcher *dispatcher;
@@ -45,23 +45,23 @@ struct errand {
     int64_t took_us;
     const struct handler *failed; /* at the event after the finished ones, or a whole batch */
     struct answer answer;
-    uint8_t fates[ERRAND_EVENTS_MAX];
+    uint8_t fates[TRIP_EVENTS_MAX];
     struct baton_header *headers;
     size_t header_capacity;
-    struct client *clients[]; /* by handler, made as they are needed */
+    struct caller *callers[]; /* by handler, made as they are needed */
 };
 
-struct errand *errand_create(const struct roster *roster);
-void errand_free(struct errand *errand);
+struct trip *trip_create(const struct roster *roster);
+void trip_free(struct trip *trip);
 
 /* Lets the thread begin no further event. Returns how many it has begun; all but the last of those
  * are finished. */
-size_t errand_recall(struct errand *errand);
+size_t trip_recall(struct trip *trip);
 
 /* Between attempts, an event's place is the handler that failed, where the next one resumes. */
-static inline unsigned errand_attempt(const struct event *event, const struct handler *handler)
+static inline unsigned trip_attempt(const struct event *event, const struct handler *handler)
 {
     return event->place == handler ? event->rejections + 1 : 1;
 }
 
-struct slice errand_entity(const struct event *event);
+struct slice trip_entity(const struct event *event);
