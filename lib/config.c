@@ -7,6 +7,7 @@
 #include "io/file/file.h"
 #include "io/handlers/handlers.h"
 #include "io/kafka/kafka.h"
+#include "io/kafka/source.h"
 #include "io/postgres/postgres.h"
 #include "io/rabbitmq/consumer.h"
 #include "io/rabbitmq/rabbitmq.h"
@@ -20,7 +21,8 @@ enum {
     SINKS_MAX = 100,
 };
 
-const struct source_type *const source_types[] = {&postgres_source, &rabbitmq_source, NULL};
+const struct source_type *const source_types[] = {&postgres_source, &kafka_source, &rabbitmq_source,
+                                                  NULL};
 const struct sink_type *const sink_types[] = {&kafka_sink, &rabbitmq_sink, &file_sink,
                                               &handlers_sink, NULL};
 

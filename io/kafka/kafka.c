@@ -5,7 +5,6 @@
 #include "io/kafka/kafka.h"
 
 #include <sys/time.h>
-#include <syslog.h>
 
 #include "base/units.h"
 #include "base/url.h"
@@ -28,6 +27,7 @@ struct kafka {
     struct core *core;
     struct reconnect reconnect;
     struct producer *producer; /* null while connecting */
+    bool dormant; /* it connects, and creates its topic, only for the first dead letter */
     struct topics topics;
     size_t in_flight;
     bool queue_full;
@@ -212,9 +212,22 @@ static void pull_events(struct kafka *kafka)
     }
 }
 
+static const struct connector connector;
+
+static void wake_up(struct kafka *kafka)
+{
+    kafka->dormant = false;
+    reconnect_start_sink(&kafka->reconnect, &connector, kafka->writer, MINUTE);
+}
+
 static void kafka_send(void *sink)
 {
     struct kafka *kafka = sink;
+    struct event *first = kafka->dormant ? writer_next(kafka->writer) : NULL;
+    if (first) {
+        writer_unknown(kafka->writer, first);
+        wake_up(kafka);
+    }
     pull_events(kafka);
     read_clocks(kafka);
     size_t before = kafka->in_flight;
@@ -295,7 +308,7 @@ static void on_error(struct kafka *kafka, const struct client *client, rd_kafka_
         return; /* the report of the batch that caused it follows */
     if (fatal)
         retire_for_outage(kafka, reason);
-    else if (producer_login_failed(rd_kafka_event_error(event)))
+    else if (client_login_failed(rd_kafka_event_error(event)))
         retire_for_outage(kafka, rd_kafka_event_error_string(event)); /* to read new secrets */
     else
         warn(kafka, rd_kafka_event_error_string(event));
@@ -303,16 +316,8 @@ static void on_error(struct kafka *kafka, const struct client *client, rd_kafka_
 
 static void on_log(struct kafka *kafka, rd_kafka_event_t *event)
 {
-    const char *facility, *text;
-    int level;
-    rd_kafka_event_log(event, &facility, &text, &level);
-    /* on_error tells of fatal errors. Users need no notice that a setting of ours is new, or that a
-     * broker which has just started takes a moment over its first producer id. */
-    bool noise = strcmp(facility, "FATAL") == 0 || strstr(text, "enable.gapless.guarantee is") ||
-                 strstr(text, "Coordinator load in progress");
-    if (level == LOG_DEBUG)
-        log_write(kafka->reconnect.log, "debug", "%s: %s", facility, text);
-    else if (level <= LOG_WARNING && !noise)
+    const char *text = client_warning_in(event, kafka->reconnect.log);
+    if (text)
         warn(kafka, text);
 }
 
@@ -435,7 +440,11 @@ static void *kafka_open(struct writer *writer)
     kafka->core = writer_core(writer);
     kafka->report_task.run = read_reports;
     kafka->purge_timer.fire = purge;
-    reconnect_start_sink(&kafka->reconnect, &connector, writer, MINUTE);
+    kafka->dormant = kafka_serves_source(writer_config(writer));
+    if (kafka->dormant)
+        writer_ready(writer);
+    else
+        wake_up(kafka);
     return kafka;
 }
 

@@ -2,86 +2,19 @@
 
 #include <unistd.h>
 
+#include "io/kafka/dead_letters.h"
 #include "io/runtime/job.h"
-
-enum {
-    PROBE_MS = 1000,
-    PROBES_MAX = 15,
-    SCRAM_VERSION_MIN =
-        0x020601ff, /* before it, librdkafka repeats a nonce, which Kafka 4 refuses */
-};
-
-bool producer_login_failed(rd_kafka_resp_err_t code)
-{
-    return code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL ||
-           code == RD_KAFKA_RESP_ERR__FATAL;
-}
-
-/* librdkafka adds how long the attempt took, which would make each retry look like a new cause. */
-static void note_cause(const struct client *client, rd_kafka_event_t *event, struct error *error)
-{
-    bool old_scram = rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR__AUTHENTICATION &&
-                     rd_kafka_version() < SCRAM_VERSION_MIN &&
-                     kafka_value_starts(rd_kafka_conf(client->handle), "sasl.mechanisms", "SCRAM");
-    const char *text = rd_kafka_event_error_string(event);
-    const char *timing = strstr(text, " (after ");
-    /* With TLS 1.3, a refusal of the client's certificate comes only after the handshake. */
-    bool refused =
-        producer_login_failed(rd_kafka_event_error(event)) || strstr(text, "SSL alert number");
-    error_set(error, refused, "%.*s; %s", (int)(timing ? (size_t)(timing - text) : strlen(text)),
-              text,
-              old_scram ? "check the credentials; SCRAM on Kafka 4 also needs librdkafka 2.6.1 or "
-                          "later, which this is not"
-              : refused ? "check the credentials and the security properties"
-                        : "check the address, and that the broker runs");
-}
-
-/* Returns true once there is no point in waiting longer. */
-static bool collect_errors(const struct client *client, struct error *error)
-{
-    bool hopeless = false;
-    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(client->queue, 0));) {
-        rd_kafka_resp_err_t code = rd_kafka_event_error(event);
-        if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
-            hopeless = true;
-        else if (code && !error->permanent)
-            note_cause(client, event, error);
-        rd_kafka_event_destroy(event);
-    }
-    return hopeless || error->permanent;
-}
-
-static bool judge_topic(const rd_kafka_metadata_topic_t *topic, bool wait, struct error *error)
-{
-    if (topic->err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
-        error_set(error, !wait, "topic %s does not exist%s", topic->topic,
-                  wait ? " yet" : "; create it, or set wait");
-        return false;
-    }
-    if (topic->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
-        return fail(error, "access to topic %s is refused; check the ACLs", topic->topic);
-    return !topic->err || fail_for_now(error, "topic %s is not ready: %s", topic->topic,
-                                       rd_kafka_err2str(topic->err));
-}
 
 /* Also looks for the topic, unless that is null. */
 static bool reach_broker(const struct client *client, const char *name, bool wait,
                          struct error *error)
 {
-    rd_kafka_topic_t *topic = name ? rd_kafka_topic_new(client->handle, name, NULL) : NULL;
-    error_set(error, false, "no broker answers; check the address and security.protocol");
-    const struct rd_kafka_metadata *metadata = NULL;
-    for (int i = 0;
-         i < PROBES_MAX && rd_kafka_metadata(client->handle, false, topic, &metadata, PROBE_MS);
-         i++)
-        if (collect_errors(client, error))
-            break;
-    bool ok = metadata &&
-              (!name || metadata->topic_cnt == 0 || judge_topic(metadata->topics, wait, error));
-    if (metadata)
-        rd_kafka_metadata_destroy(metadata);
-    if (topic)
-        rd_kafka_topic_destroy(topic);
+    const struct rd_kafka_metadata *metadata = client_look_up(client, name, error);
+    if (!metadata)
+        return false;
+    bool ok = !name || metadata->topic_cnt == 0 ||
+              client_judge_topic(metadata->topics, "wait", wait, error);
+    rd_kafka_metadata_destroy(metadata);
     return ok;
 }
 
@@ -95,15 +28,7 @@ static bool open_client(struct client *client, const struct sink_config *config,
         rd_kafka_conf_set(conf, "enable.gapless.guarantee", "false", NULL, 0);
         rd_kafka_conf_set(conf, "linger.ms", "0", NULL, 0);
     }
-    char reason[256];
-    client->handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, sizeof reason);
-    if (!client->handle) {
-        rd_kafka_conf_destroy(conf);
-        return fail(error, "%s; check the properties", reason);
-    }
-    rd_kafka_set_log_queue(client->handle, NULL);
-    client->queue = rd_kafka_queue_get_main(client->handle);
-    return true;
+    return client_create(client, RD_KAFKA_PRODUCER, conf, error);
 }
 
 /* A topic's handle would keep its default settings for as long as the client lives, so a client of
@@ -112,11 +37,14 @@ static bool find_topic(const struct sink_config *config, const rd_kafka_conf_t *
                        struct error *error)
 {
     const char *name = template_constant(config->route.destination);
-    if (!name || kafka_value_starts(conf, "allow.auto.create.topics", "true"))
+    if (!name || (kafka_value_starts(conf, "allow.auto.create.topics", "true") &&
+                  !kafka_serves_source(config)))
         return true;
     struct producer *scout = allocate(sizeof *scout);
-    bool ok = open_client(scout->clients, config, false, error) &&
-              reach_broker(scout->clients, name, config->wait, error);
+    bool ok =
+        open_client(scout->clients, config, false, error) &&
+        (kafka_serves_source(config) ? dead_letters_create(scout->clients, name, error)
+                                     : reach_broker(scout->clients, name, config->wait, error));
     producer_destroy(scout);
     return ok;
 }
@@ -181,8 +109,7 @@ void producer_destroy(struct producer *producer)
     producer_for_each (client, producer) {
         /* Reports hold references that the destruction would wait for. */
         rd_kafka_purge(client->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
-        for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(client->queue, 0));)
-            rd_kafka_event_destroy(event);
+        client_empty_queue(client->queue);
         rd_kafka_queue_destroy(client->queue);
         rd_kafka_destroy(client->handle);
     }

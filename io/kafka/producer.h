@@ -1,7 +1,7 @@
 /* librdkafka's producer. Making and destroying one blocks, and belongs in the blocking pool. */
 #pragma once
 
-#include "io/kafka/properties.h"
+#include "io/kafka/client.h"
 
 enum client_role {
     CLIENT_MAIN,
@@ -9,11 +9,6 @@ enum client_role {
      * does not end it. Only a producer that replaces another has one. */
     CLIENT_SUSPECTS,
     CLIENT_COUNT,
-};
-
-struct client {
-    rd_kafka_t *handle;
-    rd_kafka_queue_t *queue; /* delivery reports, errors and log lines */
 };
 
 struct producer {
@@ -38,6 +33,3 @@ void producer_hurry(struct producer *producer, struct core *core);
 #define producer_for_each(client, producer)                                                        \
     for (__auto_type(client) = (producer)->clients;                                                \
          (client) < (producer)->clients + CLIENT_COUNT && (client)->handle; (client)++)
-
-/* Whether an error event says that the broker refused our credentials or we refused its. */
-bool producer_login_failed(rd_kafka_resp_err_t code);
