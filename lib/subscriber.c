@@ -2,8 +2,9 @@
 
 #include "base/buffer.h"
 #include "codecs/inbound.h"
+#include "io/memory/inbox.h"
 
-const struct dedup_type *const dedup_types[] = {NULL};
+const struct dedup_type *const dedup_types[] = {&memory_dedup, NULL};
 
 struct subscriber_settings {
     int on_failure;
