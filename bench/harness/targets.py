@@ -35,6 +35,7 @@ class Target:
 KAFKA = ("kafka-100", "kafka-1")
 WAL = ("wal-100", "wal-1")
 RABBITMQ = ("rabbitmq-classic", "rabbitmq-quorum")
+CONSUME = ("consume-classic", "consume-quorum")
 
 TARGETS = (
     *(Target("rate / Debezium's", s, "events_per_s", ">=", 10, "debezium") for s in KAFKA),
@@ -45,6 +46,7 @@ TARGETS = (
         for s in KAFKA
     ),
     *(Target("rate / bare publisher's", s, "events_per_s", ">=", 0.95, "bare") for s in RABBITMQ),
+    *(Target("rate / bare consumer's", s, "events_per_s", ">=", 0.95, "bare") for s in CONSUME),
     Target("rate / kafka-100's", "kafka-tls", "events_per_s", ">=", 0.6, "baton", "kafka-100"),
     *(Target("rate / Debezium's", s, "events_per_s", ">=", 2, "debezium") for s in WAL),
     Target("rate / polling loop's", "mark", "events_per_s", ">=", 2, "loop"),

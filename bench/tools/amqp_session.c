@@ -32,6 +32,15 @@ void session_close(amqp_connection_state_t session)
     amqp_destroy_connection(session);
 }
 
+void session_consume(amqp_connection_state_t session, const char *queue, uint16_t prefetch)
+{
+    amqp_basic_qos(session, SESSION_CHANNEL, 0, prefetch, 0);
+    session_check(session, "set the prefetch count");
+    amqp_basic_consume(session, SESSION_CHANNEL, amqp_cstring_bytes(queue), amqp_empty_bytes, 0, 0,
+                       0, amqp_empty_table);
+    session_check(session, "consume from the queue");
+}
+
 void session_check(amqp_connection_state_t session, const char *action)
 {
     if (amqp_get_rpc_reply(session).reply_type != AMQP_RESPONSE_NORMAL)

@@ -11,5 +11,7 @@ enum {
 amqp_connection_state_t session_open(char *url);
 void session_close(amqp_connection_state_t session);
 
+void session_consume(amqp_connection_state_t session, const char *queue, uint16_t prefetch);
+
 /* Checks the reply to the latest synchronous method. */
 void session_check(amqp_connection_state_t session, const char *action);

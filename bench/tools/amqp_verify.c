@@ -53,11 +53,7 @@ int main(int argc, char **argv)
         tool_fail("usage: URL QUEUE COUNT");
     struct audit *audit = audit_create(tool_number(argv[3]));
     amqp_connection_state_t session = session_open(argv[1]);
-    amqp_basic_qos(session, SESSION_CHANNEL, 0, PREFETCH, 0);
-    session_check(session, "set the prefetch count");
-    amqp_basic_consume(session, SESSION_CHANNEL, amqp_cstring_bytes(argv[2]), amqp_empty_bytes, 0,
-                       0, 0, amqp_empty_table);
-    session_check(session, "consume from the queue");
+    session_consume(session, argv[2], PREFETCH);
 
     while (audit->received < audit->expected) {
         amqp_envelope_t envelope;

@@ -35,6 +35,14 @@ int64_t tool_number(const char *argument)
     return number;
 }
 
+void tool_report_rate(int64_t events, int64_t duration_us)
+{
+    if (duration_us <= 0)
+        tool_fail("there were too few events to time");
+    printf("{\"events_per_s\":%f,\"cpu_s\":%f}\n", (double)events * 1e6 / (double)duration_us,
+           (double)clock() / CLOCKS_PER_SEC);
+}
+
 int64_t tool_now_us(void)
 {
     struct timespec now;

@@ -11,7 +11,7 @@ from functools import partial
 from .. import pending
 from ..results import Figures
 from ..rig import Rig
-from . import kafka_backlog, latency, marking, rabbitmq_backlog, tls
+from . import kafka_backlog, latency, marking, rabbitmq_backlog, rabbitmq_subscribe, tls
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,16 @@ SCENARIOS = {
         "a backlog to a quorum queue, beside a bare publisher",
         ("baton", "bare"),
         partial(rabbitmq_backlog.measure, queue_type="quorum"),
+    ),
+    "consume-classic": Scenario(
+        "a classic queue to a no-op handler, beside a bare consumer",
+        ("baton", "bare"),
+        partial(rabbitmq_subscribe.measure, queue_type="classic"),
+    ),
+    "consume-quorum": Scenario(
+        "a quorum queue to a no-op handler, beside a bare consumer",
+        ("baton", "bare"),
+        partial(rabbitmq_subscribe.measure, queue_type="quorum"),
     ),
     "kafka-tenfold": Scenario(
         "ten times the backlog of kafka-100, for peak memory",
