@@ -147,7 +147,7 @@ static uint64_t load_bits(struct slice value)
 static void append_number(struct buffer *out, struct field field)
 {
     uint64_t bits = load_bits(field.value);
-    size_t spare = 64 - 8 * field.value.size;
+    size_t spare = (64 - 8 * field.value.size) % 64;
     bool single = field.kind == AMQP_FIELD_KIND_F32;
     switch (field.kind) {
     case AMQP_FIELD_KIND_I8:

@@ -157,8 +157,9 @@ static bool read_arguments(struct subscription *subscription, struct error *erro
     size_t count = 1;
     for (const struct setting *item = map ? map->first : NULL; item; item = item->next)
         count++;
+    subscription->arena = allocate_aligned(sizeof *subscription->arena);
     amqp_table_t *table = &subscription->arguments;
-    table->entries = arena_allocate(&subscription->arena, count * sizeof *table->entries);
+    table->entries = arena_allocate(subscription->arena, count * sizeof *table->entries);
     table->num_entries = queue_type_argument(subscription->queue_type, table->entries);
     for (const struct setting *item = map ? map->first : NULL; item; item = item->next) {
         if (item->kind != SETTING_VALUE)
@@ -167,7 +168,7 @@ static bool read_arguments(struct subscription *subscription, struct error *erro
             return setting_fail(item, error, "set queue_type instead");
         if (!endpoint_check_name(item->name, item, error))
             return false;
-        table->entries[table->num_entries++] = argument_of(item, &subscription->arena);
+        table->entries[table->num_entries++] = argument_of(item, subscription->arena);
         subscription->argument_bytes +=
             2 * SHORT_TEXT_BYTES_MAX + field_room(slice_of(item->value));
     }
@@ -228,7 +229,9 @@ void subscription_release(struct source_config *config)
     struct subscription *subscription = config->options;
     free(subscription->queue);
     free(subscription->keys);
-    arena_clear(&subscription->arena);
+    if (subscription->arena)
+        arena_clear(subscription->arena);
+    free(subscription->arena);
     setting_free(subscription->parameters);
     setting_free(subscription->dead_letters);
 }

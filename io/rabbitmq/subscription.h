@@ -29,7 +29,7 @@ struct subscription {
     size_t key_count;
     amqp_table_t arguments;
     size_t argument_bytes; /* at least what they take on the wire */
-    struct arena arena;
+    struct arena *arena;
     struct setting *parameters;
     struct setting *dead_letters;
 };
