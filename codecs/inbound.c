@@ -21,6 +21,12 @@ void inbound_release(struct inbound_settings *settings)
     free(settings);
 }
 
+size_t inbound_size_max(const struct inbound_settings *settings)
+{
+    (void)settings;
+    return 64 * MIB;
+}
+
 struct inbound *inbound_open(const struct inbound_settings *settings)
 {
     (void)settings;
@@ -47,7 +53,7 @@ size_t inbound_take(struct inbound *inbound, const struct received *received)
         size += slices[i]->size;
     for (size_t i = 0; i < message->header_count; i++)
         size += message->headers[i].name.size + message->headers[i].value.size;
-    return size;
+    return size + (received->fault ? strlen(received->fault) + 1 : 0);
 }
 
 static void keep(char **out, struct slice *text)
@@ -83,6 +89,10 @@ void inbound_put(struct inbound *inbound, void *memory, struct event *event)
     struct slice *slices[] = {MESSAGE_SLICES(message), &event->topic, &origin->name};
     for (size_t i = 0; i < count_of(slices); i++)
         keep(&out, slices[i]);
+    if (received->fault) {
+        origin->fault = out;
+        out = stpcpy(out, received->fault) + 1;
+    }
     event->payload = message->body;
     event->key = message->key;
     event->message_id = message->id;

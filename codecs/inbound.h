@@ -17,6 +17,8 @@ extern const struct option_spec inbound_options[];
 /* Takes a pipeline's settings. Returns null on failure. */
 struct inbound_settings *inbound_configure(const struct setting *pipeline, struct error *error);
 void inbound_release(struct inbound_settings *settings);
+/* Of a body, also after expansion. */
+size_t inbound_size_max(const struct inbound_settings *settings);
 
 struct received {
     enum wire wire;
@@ -26,6 +28,7 @@ struct received {
     struct message message;
     struct slice topic; /* on AMQP, the routing key */
     struct slice place; /* for people: "orders/3@1042", or "line 7" */
+    const char *fault;  /* why the source could not read it, or null */
 };
 
 /* It keeps a message in hand between two calls, so it belongs to one thread. */

@@ -21,8 +21,8 @@ enum {
     SINKS_MAX = 100,
 };
 
-const struct source_type *const source_types[] = {&postgres_source, &kafka_source, &rabbitmq_source,
-                                                  NULL};
+const struct source_type *const source_types[] = {&postgres_source, &file_source, &kafka_source,
+                                                  &rabbitmq_source, NULL};
 const struct sink_type *const sink_types[] = {&kafka_sink, &rabbitmq_sink, &file_sink,
                                               &handlers_sink, NULL};
 

@@ -9,6 +9,7 @@
 #include "base/url.h"
 #include "codecs/json_line.h"
 #include "io/file/output.h"
+#include "io/file/path.h"
 #include "io/runtime/io.h"
 #include "io/runtime/reconnect.h"
 #include "io/runtime/runtime.h"
@@ -51,15 +52,8 @@ static bool file_accepts(const char *url)
 static bool file_configure(struct sink_config *config, struct error *error)
 {
     struct file_options *options = config->options;
-    const char *url = config->url->value;
-    if (url_has_scheme(url, "file")) {
-        const char *colon = strchrnul(url, ':');
-        options->path = *colon ? colon + 1 : colon;
-        if (strncmp(options->path, "//", 2) == 0)
-            options->path += 2;
-        if (!*options->path)
-            return setting_fail(config->url, error, "name the file, as in file:events.jsonl");
-    }
+    if (!path_of_url(config->url, &options->path, error))
+        return false;
     if (config->wait)
         return setting_fail(config->url, error, "a file has nothing to wait for; remove wait");
     config->label = options->path ? text_format("file:%s", options->path) : text_copy("stdout");
