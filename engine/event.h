@@ -52,7 +52,8 @@ struct event {
     /* The sink's. A suspect was in a group that the broker rejected, and must be sent alone. */
     bool suspect;
     bool returned;
-    bool dead; /* it has failed, and is on its way to the dead-letter sink */
+    bool dead;   /* it has failed, and is on its way to the dead-letter sink */
+    bool unique; /* its source vouches that it is no duplicate, whatever its id */
     uint32_t size;
     void *place;
     struct chain followers; /* the key gate's */

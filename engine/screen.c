@@ -11,6 +11,11 @@ static uint64_t hash_of(const struct event *event)
     return XXH3_64bits(event->message_id.data, event->message_id.size);
 }
 
+static bool is_exempt(const struct event *event)
+{
+    return event->message_id.size == 0 || event->unique;
+}
+
 static void drop(struct reader *reader, struct event *event)
 {
     event->outcome = OUTCOME_DROPPED;
@@ -24,7 +29,7 @@ static void drop(struct reader *reader, struct event *event)
 static void send_unchecked(struct reader *reader)
 {
     struct chain *line = &reader->screen.line;
-    while (line->first && line->first->message_id.size == 0) {
+    while (line->first && is_exempt(line->first)) {
         line->first->batch->pending--;
         reader_dispatch(reader, chain_pop(line));
     }
@@ -49,7 +54,7 @@ void screen_enter(struct reader *reader, struct event *event)
 {
     struct screen *screen = &reader->screen;
     event->batch->pending++;
-    if (event->message_id.size == 0) {
+    if (is_exempt(event)) {
         chain_push(&screen->line, event);
         send_unchecked(reader);
         return;
@@ -70,7 +75,7 @@ void screen_enter(struct reader *reader, struct event *event)
 void screen_release(struct reader *reader, struct event *event, bool remember)
 {
     struct screen *screen = &reader->screen;
-    if (event->message_id.size == 0)
+    if (is_exempt(event))
         return;
     bool current = batch_is_current(reader->pipeline, event->batch);
     bool handled = event->outcome == OUTCOME_STORED && !event->dead;

@@ -32,6 +32,8 @@ struct sink_type {
     /* Checks the URL and the options without any I/O. Sets the config's label, and its route's
      * destination and routing key. */
     bool (*configure)(struct sink_config *config, struct error *error);
+    /* Optional. Undoes what configure has done, even if that failed or never ran. */
+    void (*unconfigure)(struct sink_config *config);
     /* Optional. Sets event->encoded, on a codec worker. A failure rejects the event. */
     bool (*encode)(struct event *event, struct arena *arena, struct error *error);
 

@@ -8,6 +8,7 @@
 #include "io/handlers/handlers.h"
 #include "io/kafka/kafka.h"
 #include "io/kafka/source.h"
+#include "io/memory/memory.h"
 #include "io/postgres/postgres.h"
 #include "io/rabbitmq/consumer.h"
 #include "io/rabbitmq/rabbitmq.h"
@@ -21,10 +22,10 @@ enum {
     SINKS_MAX = 100,
 };
 
-const struct source_type *const source_types[] = {&postgres_source, &file_source, &kafka_source,
-                                                  &rabbitmq_source, NULL};
-const struct sink_type *const sink_types[] = {&kafka_sink, &rabbitmq_sink, &file_sink,
-                                              &handlers_sink, NULL};
+const struct source_type *const source_types[] = {&postgres_source, &file_source,   &kafka_source,
+                                                  &rabbitmq_source, &memory_source, NULL};
+const struct sink_type *const sink_types[] = {&kafka_sink,    &rabbitmq_sink, &file_sink,
+                                              &handlers_sink, &memory_sink,   NULL};
 
 struct process_settings {
     struct setting *defaults;
@@ -515,6 +516,8 @@ void config_free(struct config *config)
         for (size_t j = 0; j < pipeline->sink_count; j++) {
             if (pipeline->sinks[j].type == &handlers_sink)
                 handlers_release(&pipeline->sinks[j]);
+            if (pipeline->sinks[j].options && pipeline->sinks[j].type->unconfigure)
+                pipeline->sinks[j].type->unconfigure(&pipeline->sinks[j]);
             route_free(&pipeline->sinks[j].route);
             free(pipeline->sinks[j].options);
             free(pipeline->sinks[j].label);

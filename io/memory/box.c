@@ -1,6 +1,5 @@
 #include "io/memory/box.h"
 
-#include <stdio.h>
 #include <time.h>
 
 #define ENTRY_LIMIT_MAX INT64_C(1000000000)
@@ -49,10 +48,8 @@ bool box_init(struct box *box, enum box_kind kind, const struct baton_box_option
     struct error error;
     *box = (struct box){.kind = kind, .options = options ? *options : baton_box_defaults()};
     box->log.write = box->options.log ? write_log : NULL;
-    if (box_check_options(&box->options, &error))
-        return true;
-    error_prefix(&error, "in-memory %s", box_kind_name(kind));
-    return box_report(report, &error);
+    return box_check_options(&box->options, &error) ||
+           public_fail(report, "in-memory %s: %s", box_kind_name(kind), error.text);
 }
 
 const char *box_kind_name(enum box_kind kind)
@@ -71,13 +68,6 @@ struct box *box_of(const struct setting *url, enum box_kind kind, struct error *
                        "baton_%s_new",
                        name, name);
     return NULL;
-}
-
-bool box_report(struct baton_error *report, const struct error *error)
-{
-    if (report)
-        snprintf(report->text, sizeof report->text, "%s", error->text);
-    return false;
 }
 
 int64_t box_now_us(void)

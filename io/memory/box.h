@@ -2,9 +2,8 @@
 #pragma once
 
 #include "base/log.h"
+#include "base/public.h"
 #include "base/setting.h"
-#include "base/slice.h"
-#include "include/baton.h"
 
 /* The first member of each, so that a setting's object can be told for what it is. */
 enum box_kind {
@@ -26,8 +25,6 @@ bool box_init(struct box *box, enum box_kind kind, const struct baton_box_option
 const char *box_kind_name(enum box_kind kind);
 /* The box that a URL stands for, or null and an error. */
 struct box *box_of(const struct setting *url, enum box_kind kind, struct error *error);
-/* Passes an error on to a library caller, who may not want it. Returns false. */
-bool box_report(struct baton_error *report, const struct error *error);
 
 /* How many of `count` entries compaction wants gone. */
 static inline size_t box_surplus(const struct baton_box_options *options, size_t count)
@@ -41,6 +38,7 @@ static inline size_t box_surplus(const struct baton_box_options *options, size_t
 /* Monotonic, and cheap enough for each event since it moves in steps of a few milliseconds. */
 int64_t box_now_us(void);
 
+/* Null data has no size, whatever the caller says. */
 static inline struct slice box_slice(struct baton_bytes bytes)
 {
     return (struct slice){bytes.data, bytes.data ? bytes.size : 0};
