@@ -17,3 +17,12 @@ static inline void backoff_reset(struct backoff *backoff)
 {
     backoff->range_us = 0;
 }
+
+/* For a delay that must be exact: it is multiplied so many times, up to the ceiling. */
+static inline int64_t backoff_grown_us(int64_t delay_us, int64_t factor, uint32_t times,
+                                       int64_t ceiling_us)
+{
+    while (times-- && factor > 1 && delay_us < ceiling_us)
+        delay_us *= factor;
+    return delay_us < ceiling_us ? delay_us : ceiling_us;
+}

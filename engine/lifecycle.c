@@ -153,7 +153,7 @@ static void end_with(struct reader *reader, enum pipeline_result result)
 
 void reader_fail(struct reader *reader, const struct error *error)
 {
-    if (reader->result != PIPELINE_FAILED && !atomic_load(&reader->pipeline->sink_failed))
+    if (!atomic_exchange(&reader->pipeline->failure_logged, true))
         log_error(reader_log(reader), "%s", error->text);
     end_with(reader, PIPELINE_FAILED);
 }

@@ -171,6 +171,8 @@ struct pipeline {
     atomic_size_t writers_ready;
     atomic_size_t writers_open;
     atomic_bool sink_failed;
+    /* A source and its sinks often fail alike, and one line is enough. */
+    atomic_bool failure_logged;
     _Atomic enum pipeline_result result;
 };
 

@@ -1,6 +1,7 @@
 /* A writer feeds one sink instance through its key gate, and sends outcomes home to the reader. */
 #include <inttypes.h>
 
+#include "base/backoff.h"
 #include "engine/stages.h"
 
 #define DEFERRAL_FIRST_US (10 * MILLISECOND)
@@ -45,8 +46,8 @@ void writer_ready(struct writer *writer)
 void writer_fail(struct writer *writer, const struct error *error)
 {
     struct pipeline *pipeline = writer->pipeline;
-    /* All shards of a sink fail alike, and one line is enough. */
-    if (!atomic_exchange(&pipeline->sink_failed, true))
+    atomic_store(&pipeline->sink_failed, true);
+    if (!atomic_exchange(&pipeline->failure_logged, true))
         log_error(&pipeline->log, "%s", error->text);
     core_post(pipeline->reader.stage.core, &pipeline->reader.sinks_task);
     writer->failed = true;
@@ -197,13 +198,6 @@ static void end_delays(struct timer *timer)
     }
 }
 
-static int64_t grown(int64_t delay_us, int64_t factor, uint32_t times, int64_t ceiling_us)
-{
-    while (times-- && factor > 1 && delay_us < ceiling_us)
-        delay_us *= factor;
-    return MIN(delay_us, ceiling_us);
-}
-
 /* A parked event has a schedule of its own, in the store. */
 static bool has_attempts_left(const struct writer *writer, const struct event *event)
 {
@@ -227,7 +221,8 @@ void writer_rejected(struct writer *writer, struct event *event, enum blame blam
         holds_add_destination(&writer->holds, event, reason,
                               again ? 0 : core_now_us(writer->stage.core) + CERTAIN_US);
     if (current && again) {
-        delay(writer, event, grown(policy->delay_us, policy->backoff, event->rejections++, HOUR));
+        delay(writer, event,
+              backoff_grown_us(policy->delay_us, policy->backoff, event->rejections++, HOUR));
         return;
     }
     event->outcome = OUTCOME_REJECTED;
@@ -254,7 +249,7 @@ void writer_deferred(struct writer *writer, struct event *event)
                     "%s did not take event %" PRId64 ", as when a queue is full; retrying",
                     writer->config->label, event->id);
     writer_postponed(writer, event,
-                     grown(DEFERRAL_FIRST_US, 2, event->deferrals++, DEFERRAL_MAX_US));
+                     backoff_grown_us(DEFERRAL_FIRST_US, 2, event->deferrals++, DEFERRAL_MAX_US));
 }
 
 /* Keys stay held when an operator discards their last events. Once the store is empty they go. */

@@ -5,6 +5,7 @@
  * longer it is recalled, so that a slow event holds up only its own key. */
 #include "io/handlers/handlers.h"
 
+#include "base/backoff.h"
 #include <inttypes.h>
 
 #include "base/url.h"
@@ -82,10 +83,7 @@ static void give_back(struct trip *trip, size_t from)
 
 static int64_t delay_after(const struct retry_policy *policy, uint32_t failures, int64_t ceiling_us)
 {
-    int64_t delay_us = policy->delay_us;
-    while (--failures && policy->backoff > 1 && delay_us < ceiling_us)
-        delay_us *= policy->backoff;
-    return MIN(delay_us, ceiling_us);
+    return backoff_grown_us(policy->delay_us, policy->backoff, failures - 1, ceiling_us);
 }
 
 static void await_handler(struct dispatcher *dispatcher, struct event *event, const char *reason,
