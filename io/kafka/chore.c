@@ -26,12 +26,10 @@ static bool rebalance(struct chore *chore)
 {
     struct consumer *consumer = chore->consumer;
     struct error *error = &chore->error;
-    if (chore->history && !consumer_skip_history(consumer, chore->history, error)) {
-        consumer_unassign(consumer, chore->assign, &(struct error){0});
-        return false;
-    }
+    bool ok = !chore->history || consumer_skip_history(consumer, chore->history, error);
+    /* Even after a failure, since a consumer cannot close before it has answered. */
     return (!chore->assign || consumer_assign(consumer, chore->assign, error)) &&
-           (!chore->unassign || consumer_unassign(consumer, chore->unassign, error));
+           (!chore->unassign || consumer_unassign(consumer, chore->unassign, error)) && ok;
 }
 
 static void run(struct job *job)

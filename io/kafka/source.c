@@ -44,13 +44,18 @@ struct member {
     struct timer tick;
     struct timer handover;
     struct timer leave_timer;
+    bool troubled;
     struct log_limit log_limit;
 };
 
 static void warn(struct member *member, const char *text)
 {
-    if (log_limit_allows(&member->log_limit, core_now_us(member->core), LOG_REPEAT_US))
-        log_warning(member->reconnect.log, "%s: %s", member->reconnect.label, text);
+    /* A reset may mean that records expired unread, which must not go unsaid. */
+    bool reset = strstr(text, "offset reset");
+    if (!reset && !log_limit_allows(&member->log_limit, core_now_us(member->core), LOG_REPEAT_US))
+        return;
+    log_warning(member->reconnect.log, "%s: %s", member->reconnect.label, text);
+    member->troubled |= !reset;
 }
 
 static partition_list *take_list(partition_list **list)
@@ -102,7 +107,8 @@ static struct chore *part_with_consumer(struct member *member, bool commits)
     struct chore *chore = chore_new(member->consumer, member);
     chore->last = true;
     chore->commit = commits ? offsets_uncommitted(&member->offsets) : NULL;
-    chore->unassign = take_list(member->gaining ? &member->gaining : &member->losing);
+    chore->assign = take_list(&member->gaining);
+    chore->unassign = take_list(&member->losing);
     member->consumer = NULL;
     member->assigned = false;
     offsets_revoke(&member->offsets, NULL);
@@ -231,6 +237,9 @@ static void finish_chore(struct job *job)
     if (chore->committed) {
         offsets_note_committed(&member->offsets, chore->commit);
         member->commit_due |= member->ending;
+        if (member->troubled && chore->commit->cnt)
+            log_info(member->reconnect.log, "%s: committing again", member->reconnect.label);
+        member->troubled &= chore->commit->cnt == 0;
     } else if (chore->commit && !chore->broken) {
         error_prefix(&chore->error, "handled messages may come again");
         warn(member, chore->error.text);
