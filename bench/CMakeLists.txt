@@ -16,6 +16,9 @@ target_link_libraries(kafka_verify PRIVATE bench_topic_reader)
 add_executable(kafka_latency tools/kafka_latency.c)
 target_link_libraries(kafka_latency PRIVATE bench_topic_reader bench_database Threads::Threads)
 
+add_executable(kafka_consume tools/kafka_consume.c)
+target_link_libraries(kafka_consume PRIVATE bench_audit PkgConfig::RDKAFKA ${ALLOCATOR})
+
 add_executable(polling_loop tools/polling_loop.c)
 target_link_libraries(polling_loop PRIVATE bench_database PkgConfig::RDKAFKA ${ALLOCATOR})
 
@@ -33,7 +36,7 @@ add_executable(subscribe tools/subscribe.c)
 target_link_libraries(subscribe PRIVATE bench_audit libbaton ${ALLOCATOR})
 
 add_custom_target(bench_tools DEPENDS kafka_verify kafka_latency polling_loop amqp_verify
-                                      amqp_publish amqp_consume subscribe)
+                                      amqp_publish amqp_consume kafka_consume subscribe)
 
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/micro/CMakeLists.txt")
   add_subdirectory(micro)

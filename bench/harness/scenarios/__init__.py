@@ -11,7 +11,15 @@ from functools import partial
 from .. import pending
 from ..results import Figures
 from ..rig import Rig
-from . import kafka_backlog, latency, marking, rabbitmq_backlog, rabbitmq_subscribe, tls
+from . import (
+    kafka_backlog,
+    kafka_subscribe,
+    latency,
+    marking,
+    rabbitmq_backlog,
+    rabbitmq_subscribe,
+    tls,
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,11 @@ SCENARIOS = {
         "a backlog to a quorum queue, beside a bare publisher",
         ("baton", "bare"),
         partial(rabbitmq_backlog.measure, queue_type="quorum"),
+    ),
+    "consume-kafka": Scenario(
+        "a Kafka topic to a no-op handler, beside a bare consume loop",
+        ("baton", "bare"),
+        kafka_subscribe.measure,
     ),
     "consume-classic": Scenario(
         "a classic queue to a no-op handler, beside a bare consumer",
