@@ -54,16 +54,39 @@ void setting_replace(struct setting *parent, struct setting *child, struct setti
     child->next = NULL;
 }
 
-struct setting *setting_as_map(struct setting *parent, struct setting *child, const char *key)
+void setting_adopt(struct setting *list, struct setting *item, struct setting *next)
 {
-    if (child->kind == SETTING_MAP)
+    struct setting **link = &list->first;
+    while (*link != next)
+        link = &(*link)->next;
+    free(item->name);
+    item->name = NULL;
+    item->next = next;
+    *link = item;
+    if (!next)
+        list->last = item;
+}
+
+static struct setting *wrap(struct setting *parent, struct setting *child, enum setting_kind kind,
+                            const char *name)
+{
+    if (child->kind == kind)
         return child;
-    struct setting *map = setting_add(NULL, SETTING_MAP, child->name, child->origin);
-    setting_replace(parent, child, map);
-    free(child->name);
-    child->name = text_copy(key);
-    map->first = map->last = child;
-    return map;
+    struct setting *wrapper = setting_add(NULL, kind, child->name, child->origin);
+    setting_replace(parent, child, wrapper);
+    setting_adopt(wrapper, child, NULL);
+    child->name = name ? text_copy(name) : NULL;
+    return wrapper;
+}
+
+struct setting *setting_as_map(struct setting *parent, struct setting *child, const char *name)
+{
+    return wrap(parent, child, SETTING_MAP, name);
+}
+
+struct setting *setting_as_list(struct setting *parent, struct setting *child)
+{
+    return wrap(parent, child, SETTING_LIST, NULL);
 }
 
 static int fold(char letter)

@@ -34,8 +34,11 @@ bool setting_assign(struct setting *setting, const char *raw, struct error *erro
 void setting_free(struct setting *root);
 /* Takes the child out without freeing it, and puts the other in its place unless that is null. */
 void setting_replace(struct setting *parent, struct setting *child, struct setting *with);
-/* Unless the child is a map already, a map takes its place and holds it under this key. */
-struct setting *setting_as_map(struct setting *parent, struct setting *child, const char *key);
+/* Puts a node that has no parent before another item, or with null at the end. */
+void setting_adopt(struct setting *list, struct setting *item, struct setting *next);
+/* Unless the child is of that kind already, a new node takes its place and holds it. */
+struct setting *setting_as_map(struct setting *parent, struct setting *child, const char *name);
+struct setting *setting_as_list(struct setting *parent, struct setting *child);
 
 /* Names match in any letter case, and - matches _. */
 bool setting_name_equal(const char *a, const char *b);

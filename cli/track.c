@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "cli/command.h"
+#include "io/postgres/emit.h"
 
 struct track_options {
     struct setting *entity_type;
@@ -51,14 +52,10 @@ static const char *text_of(const struct setting *setting)
 
 static bool has_unknown_placeholder(const char *key)
 {
-    while ((key = strchr(key, '{'))) {
-        key++;
-        struct slice name = {key, strcspn(key, "}")};
-        if (!key[name.size] ||
-            !(slice_equal(name, SLICE("entity_type")) || slice_equal(name, SLICE("entity_id"))))
-            return true;
-    }
-    return false;
+    struct buffer sample = {0};
+    bool known = emit_render_key(&sample, key, SLICE(""), SLICE(""));
+    buffer_free(&sample);
+    return !known;
 }
 
 /* Returns null if the flags make sense together. */

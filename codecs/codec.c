@@ -1,6 +1,7 @@
 #include "codecs/codec.h"
 
 #include "base/timestamp.h"
+#include "codecs/coder.h"
 #include "codecs/compressor.h"
 #include "codecs/envelope.h"
 #include "codecs/raytree_forms.h"
@@ -11,17 +12,29 @@ enum {
     CONTENT_HEADER_COUNT = 2,
 };
 
-struct codec_settings {
+/* How bodies are written, for a pipeline or for one of its entities. */
+struct form {
     int serializer;
     int compressor_choice;
-    int envelope_choice;
 
+    const char *topic;                   /* an entity's pattern */
     const struct compressor *compressor; /* null for none */
-    const struct envelope *envelope;
-    struct raytree_options *records; /* null unless payloads are RayTree's records */
+    const struct baton_coder *own_serializer;
+    const struct baton_coder *own_compressor;
     struct slice content_type;
     struct slice content_encoding;
-    void *envelope_options[]; /* of every envelope */
+};
+
+struct codec_settings {
+    struct form form; /* first, so that the same options can fill an entity's */
+    int envelope_choice;
+    struct setting *entities;
+
+    struct form *entity_forms;
+    size_t entity_count;
+    const struct envelope *envelope;
+    struct raytree_options *records; /* null unless payloads are RayTree's records */
+    void *envelope_options[];        /* of every envelope */
 };
 
 /* A worker's. */
@@ -37,13 +50,13 @@ struct codec {
 const struct option_spec codec_options[] = {
     {.name = "serializer",
      .kind = OPTION_CHOICE,
-     .offset = offsetof(struct codec_settings, serializer),
+     .offset = offsetof(struct codec_settings, form.serializer),
      .choices = SERIALIZER_NAMES,
      .fallback = "raw",
      .help = "the form that payloads are sent in"},
     {.name = "compressor",
      .kind = OPTION_CHOICE,
-     .offset = offsetof(struct codec_settings, compressor_choice),
+     .offset = offsetof(struct codec_settings, form.compressor_choice),
      .choices = COMPRESSOR_NAMES,
      .fallback = "none",
      .help = "how each body is compressed"},
@@ -52,6 +65,7 @@ const struct option_spec codec_options[] = {
      .offset = offsetof(struct codec_settings, envelope_choice),
      .choices = ENVELOPE_NAMES,
      .help = "whose headers and properties to send (default: the layout's)"},
+    {.name = "entities", .kind = OPTION_TREE, .offset = offsetof(struct codec_settings, entities)},
     {0},
 };
 
@@ -60,7 +74,7 @@ static void *codec_open(const void *argument, const struct log *log)
     struct codec *codec = allocate_aligned(sizeof *codec);
     const struct codec_settings *settings = codec->settings = argument;
     if (settings->records)
-        codec->raytree = raytree_writer_make(settings->records, settings->serializer, log);
+        codec->raytree = raytree_writer_make(settings->records, settings->form.serializer, log);
     return codec;
 }
 
@@ -77,8 +91,20 @@ static void codec_close(void *argument)
     free(codec);
 }
 
-static struct draft begin_draft(const struct codec_settings *settings, const struct event *event,
-                                const struct sink_config *sink, struct arena *arena)
+static const struct form *form_for(const struct codec_settings *settings, const struct event *event)
+{
+    for (size_t i = 0; i < settings->entity_count; i++) {
+        struct form *form = &settings->entity_forms[i];
+        if (route_matches(&(struct route){.patterns = &form->topic, .pattern_count = 1},
+                          event->topic))
+            return form;
+    }
+    return &settings->form;
+}
+
+static struct draft begin_draft(const struct codec_settings *settings, const struct form *form,
+                                const struct event *event, const struct sink_config *sink,
+                                struct arena *arena)
 {
     struct draft draft = {
         .message = arena_allocate(arena, sizeof(struct message)),
@@ -95,8 +121,8 @@ static struct draft begin_draft(const struct codec_settings *settings, const str
     for (size_t i = 0; i < event->header_count; i++)
         message->headers[i] = event->headers[i];
     if (event->payload.data || settings->envelope->fills_null) {
-        message->content_type = settings->content_type;
-        message->content_encoding = settings->content_encoding;
+        message->content_type = form->content_type;
+        message->content_encoding = form->content_encoding;
     }
     return draft;
 }
@@ -111,20 +137,26 @@ static void place_content_header(struct draft *draft, struct slice name, struct 
         draft_add_text(draft, name, value);
 }
 
-static bool serialize(struct codec *codec, struct slice *body, struct error *error)
+static bool serialize(struct codec *codec, const struct form *form, struct slice *body,
+                      struct error *error)
 {
+    if (form->own_serializer)
+        return coder_encode(form->own_serializer, body, &codec->serialized, error);
     if (codec->raytree)
         return raytree_write(codec->raytree, *body, &codec->serialized, body, error);
-    const struct serializer *serializer = &serializers[codec->settings->serializer];
+    const struct serializer *serializer = &serializers[form->serializer];
     struct error cause;
     return serializer->encode(*body, &codec->serialized, body, &cause) ||
            fail(error, "serializer %s cannot take its payload, which is %s", serializer->name,
                 cause.text);
 }
 
-static bool compress(struct codec *codec, struct slice *body, struct error *error)
+static bool compress(struct codec *codec, const struct form *form, struct slice *body,
+                     struct error *error)
 {
-    const struct compressor *compressor = codec->settings->compressor;
+    if (form->own_compressor)
+        return coder_encode(form->own_compressor, body, &codec->compressed, error);
+    const struct compressor *compressor = form->compressor;
     if (!compressor)
         return true;
     bool ok =
@@ -133,10 +165,11 @@ static bool compress(struct codec *codec, struct slice *body, struct error *erro
     return ok;
 }
 
-static bool encode_body(struct codec *codec, struct draft *draft, struct error *error)
+static bool encode_body(struct codec *codec, const struct form *form, struct draft *draft,
+                        struct error *error)
 {
     struct slice body = draft->message->body;
-    bool ok = serialize(codec, &body, error) && compress(codec, &body, error);
+    bool ok = serialize(codec, form, &body, error) && compress(codec, form, &body, error);
     if (ok)
         draft->message->body =
             body.data == draft->message->body.data ? body : draft_copy(draft, body);
@@ -162,10 +195,11 @@ static bool codec_encode(void *argument, struct event *event, const struct sink_
     const struct envelope *envelope = codec->settings->envelope;
     if (envelope->seal && !timestamp_is_valid(event->time_us))
         return fail(error, "its time is not within the years 1 to 9999");
-    struct draft draft = begin_draft(codec->settings, event, sink, arena);
+    const struct form *form = form_for(codec->settings, event);
+    struct draft draft = begin_draft(codec->settings, form, event, sink, arena);
     struct message *message = draft.message;
     if ((envelope->seal && !seal(codec, &draft, error)) ||
-        (message->body.data && !encode_body(codec, &draft, error)))
+        (message->body.data && !encode_body(codec, form, &draft, error)))
         return false;
     place_content_header(&draft, SLICE("content-type"), message->content_type);
     place_content_header(&draft, SLICE("content-encoding"), message->content_encoding);
@@ -213,9 +247,9 @@ static bool read_envelope(struct codec_settings *codec, int index, const struct 
     return ok && (!used || !envelope->configure || envelope->configure(options, error));
 }
 
-static const struct compressor *choose_compressor(const struct codec_settings *codec)
+static const struct compressor *choose_compressor(const struct codec_settings *codec, int choice)
 {
-    char *name = slice_copy(option_choice(COMPRESSOR_NAMES, codec->compressor_choice));
+    char *name = slice_copy(option_choice(COMPRESSOR_NAMES, choice));
     const struct compressor *compressor = compressor_find(name);
     free(name);
     if (codec->envelope == &raytree_envelope && compressor == compressor_find("lz4")) {
@@ -224,6 +258,56 @@ static const struct compressor *choose_compressor(const struct codec_settings *c
                                                                   : "raytree-lz4");
     }
     return compressor == compressor_find("none") ? NULL : compressor;
+}
+
+/* Completes a form whose options were read from the map. */
+static bool finish_form(const struct codec_settings *codec, struct form *form,
+                        const struct setting *map, struct error *error)
+{
+    const struct setting *serializer = setting_find(map, "serializer");
+    const struct setting *compressor = setting_find(map, "compressor");
+    if (serializer && codec->records && (serializer->object || form->topic))
+        return setting_fail(serializer, error,
+                            "RayTree's records take one built-in serializer for each pipeline");
+    if (serializer)
+        form->own_serializer = serializer->object;
+    if (compressor)
+        form->own_compressor = compressor->object;
+    form->compressor = choose_compressor(codec, form->compressor_choice);
+    form->content_type =
+        slice_of(form->own_serializer ? form->own_serializer->name
+                                      : serializers[form->serializer].content_type);
+    form->content_encoding = slice_of(form->own_compressor ? form->own_compressor->name
+                                      : form->compressor   ? form->compressor->content_encoding
+                                                           : NULL);
+    return true;
+}
+
+static bool read_entity_forms(struct codec_settings *codec, struct error *error)
+{
+    if (codec->entities->kind != SETTING_MAP)
+        return setting_fail(codec->entities, error, "expected lines of topic: settings");
+    const struct option_spec table[] = {
+        *option_find(codec_options, "serializer"), *option_find(codec_options, "compressor"), {0}};
+    for (const struct setting *entity = codec->entities->first; entity; entity = entity->next) {
+        if (entity->kind != SETTING_MAP)
+            return setting_fail(entity, error, "expected lines of name: value");
+        for (const struct setting *one = entity->first; one; one = one->next)
+            if (!option_find(table, one->name))
+                return setting_fail(one, error,
+                                    "an entity takes to, serializer and compressor; for any other "
+                                    "setting, give it an outbox of its own with from or table");
+        if (!entity->first)
+            continue;
+        codec->entity_forms =
+            reallocate(codec->entity_forms, (codec->entity_count + 1) * sizeof(struct form));
+        struct form *form = &codec->entity_forms[codec->entity_count++];
+        *form = codec->form;
+        form->topic = entity->name;
+        if (!option_read(table, entity, form, error) || !finish_form(codec, form, entity, error))
+            return false;
+    }
+    return true;
 }
 
 bool codec_configure(struct codec_config *config, const struct setting *settings,
@@ -243,17 +327,20 @@ bool codec_configure(struct codec_config *config, const struct setting *settings
                                       setting_find(settings, "columns"), error))
         return false;
     /* A record is baton's own, and means nothing to a consumer. */
-    if (records && codec->serializer == SERIALIZER_RAW)
-        codec->serializer = SERIALIZER_JSON;
+    struct form *form = &codec->form;
+    if (records && form->serializer == SERIALIZER_RAW)
+        form->serializer = SERIALIZER_JSON;
     if (records)
         codec->records->map = setting_find(settings, "raytree");
-    if (records && !raytree_options_check(codec->records, codec->serializer, error))
+    if (records && !raytree_options_check(codec->records, form->serializer, error))
         return false;
-    codec->compressor = choose_compressor(codec);
-    codec->content_type = slice_of(serializers[codec->serializer].content_type);
-    codec->content_encoding =
-        slice_of(codec->compressor ? codec->compressor->content_encoding : NULL);
-    if (codec->envelope->seal || codec->serializer != SERIALIZER_RAW || codec->compressor)
+    /* Beside handlers, the entities' settings are theirs. */
+    bool has_entities = codec->entities && !setting_find(settings, "handlers");
+    if (!finish_form(codec, form, settings, error) ||
+        (has_entities && !read_entity_forms(codec, error)))
+        return false;
+    if (codec->envelope->seal || form->serializer != SERIALIZER_RAW || form->compressor ||
+        form->own_serializer || form->own_compressor || codec->entity_count)
         config->type = &codec_type;
     return true;
 }
@@ -266,5 +353,7 @@ void codec_release(struct codec_config *config)
             envelopes[i]->release(codec->envelope_options[i]);
         free(codec->envelope_options[i]);
     }
+    if (codec)
+        free(codec->entity_forms);
     free(codec);
 }

@@ -69,6 +69,8 @@ bool route_refuse(const struct route *route, const struct event *event, struct e
 
 static bool fail_lacking(struct slice field, struct error *error)
 {
+    if (!field.data)
+        return fail(error, "the program's selector gave it no destination");
     return fail(error,
                 "it has no %.*s, which a template needs; give a default, as in {%.*s|or(none)}",
                 SLICE_SHOWN(field), SLICE_SHOWN(field));

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/buffer.h"
+#include "engine/export.h"
 
 enum {
     PARTS_MAX = 32,
@@ -53,6 +54,7 @@ struct part {
 struct text_template {
     char *source;   /* the parts point into it */
     char *constant; /* null if there are placeholders */
+    struct selector selector;
     size_t part_count;
     struct part parts[PARTS_MAX];
 };
@@ -197,6 +199,14 @@ struct text_template *template_parse(const char *text, struct error *error)
     return template_parse_over_columns(text, NULL, NULL, error);
 }
 
+struct text_template *template_of_selector(const struct selector *selector)
+{
+    struct text_template *parsed = allocate(sizeof *parsed);
+    parsed->source = text_copy("{selector}");
+    parsed->selector = *selector;
+    return parsed;
+}
+
 void template_free(struct text_template *parsed)
 {
     if (!parsed)
@@ -298,9 +308,27 @@ static struct slice join(const struct slice *values, size_t count, struct arena 
     return (struct slice){start, size};
 }
 
+static enum template_result ask(const struct selector *selector, const struct event *event,
+                                struct arena *arena, struct slice *result)
+{
+    char room[BATON_ROOM_BYTES];
+    struct baton_event shown = export_event(event, arena);
+    struct slice chosen = public_slice(selector->select(selector->context, &shown, room));
+    if (!chosen.data) {
+        *result = (struct slice){0};
+        return TEMPLATE_NULL_KEY;
+    }
+    char *copy = arena_allocate(arena, chosen.size);
+    slice_put(copy, chosen);
+    *result = (struct slice){copy, chosen.size};
+    return TEMPLATE_RENDERED;
+}
+
 enum template_result template_render(const struct text_template *parsed, const struct event *event,
                                      struct arena *arena, struct slice *result)
 {
+    if (parsed->selector.select)
+        return ask(&parsed->selector, event, arena, result);
     struct slice values[PARTS_MAX];
     size_t count = parsed->part_count;
     for (size_t i = 0; i < count; i++) {

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "engine/arena.h"
 #include "engine/event.h"
+#include "include/baton.h"
 
 struct text_template;
 
@@ -17,6 +18,14 @@ struct text_template *template_parse_over_columns(const char *text,
                                                   int (*find)(void *context, struct slice name,
                                                               struct error *error),
                                                   void *context, struct error *error);
+
+/* A library caller's function, which can stand in for a template. */
+struct selector {
+    baton_selector *select;
+    void *context;
+};
+
+struct text_template *template_of_selector(const struct selector *selector);
 void template_free(struct text_template *parsed);
 
 const char *template_source(const struct text_template *parsed);
@@ -32,7 +41,7 @@ enum template_result {
 };
 
 /* The result may point into the event, the template or the arena. When nothing is rendered, it is
- * the name of the field that was lacking. */
+ * the name of the field that was lacking, or null from a selector. */
 enum template_result template_render(const struct text_template *parsed, const struct event *event,
                                      struct arena *arena, struct slice *result);
 /* The values are by the columns' numbers. A null among those needed makes the result null. */

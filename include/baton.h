@@ -160,6 +160,88 @@ struct baton_settings *baton_add_section(struct baton_settings *settings, const 
 struct baton_settings *baton_handle(struct baton_settings *pipeline, const char *entity,
                                     unsigned changes, baton_handler *handler, void *context);
 
+/* Plug-ins
+ *
+ * Each takes the place of a setting. What a context or a name points to must last until baton_free.
+ * A plug-in that serves several pipelines or shards may be called by several threads at once. */
+
+/* As "from"; as "dedup"; and as "from", "to" or "dead_letters". */
+void baton_use_outbox(struct baton_settings *settings, struct baton_outbox *outbox);
+void baton_use_inbox(struct baton_settings *settings, struct baton_inbox *inbox);
+void baton_use_queue(struct baton_settings *settings, const char *name, struct baton_queue *queue);
+
+#define BATON_ROOM_BYTES 1024
+
+/* It must not block. The result is copied, and may point into the event or the room. A null result
+ * means no key, and for any other setting rejects the event. */
+typedef struct baton_bytes baton_selector(void *context, const struct baton_event *event,
+                                          char room[BATON_ROOM_BYTES]);
+/* In place of one of a sink's templates: "key", "routing_key", "topic" or "exchange". */
+void baton_use_selector(struct baton_settings *sink, const char *name, baton_selector *select,
+                        void *context);
+
+struct baton_output;
+/* Appends. It fails once the output is over its limit, and then so does the conversion. */
+bool baton_write(struct baton_output *output, const void *data, size_t size);
+/* It must not block. A failure rejects the event. */
+typedef bool baton_converter(void *context, struct baton_bytes input, struct baton_output *output,
+                             struct baton_error *error);
+
+struct baton_coder {
+    const char *name;        /* a serializer's content type, or a compressor's content encoding */
+    baton_converter *encode; /* for what is sent */
+    baton_converter *decode; /* for received messages that bear the name */
+    void *context;
+};
+
+void baton_use_serializer(struct baton_settings *settings, struct baton_coder coder);
+void baton_use_compressor(struct baton_settings *settings, struct baton_coder coder);
+
+/* The functions of the next three may block. While they fail, baton logs why and tries again. */
+
+struct baton_message {
+    struct baton_event event; /* with the topic, key, headers and body that are to be sent */
+    struct baton_bytes routing_key;
+    enum baton_verdict verdict; /* BATON_UNAVAILABLE, until the publisher sets it */
+};
+
+struct baton_publisher {
+    /* No two of the messages have the same key. BATON_HANDLED says that one is safely stored. */
+    void (*publish)(void *context, struct baton_message *messages, size_t count,
+                    struct baton_error *reason);
+    void *context;
+};
+
+/* As "to", as "dead_letters", or as the "url" of a section. */
+void baton_use_publisher(struct baton_settings *settings, const char *name,
+                         struct baton_publisher publisher);
+
+struct baton_source {
+    /* Gives up to `*count` events, and sets that. Each needs an id and a topic, and must last until
+     * the next call. They follow those of the last call; the first call begins with the oldest that
+     * is not settled. */
+    bool (*fetch)(void *context, struct baton_event *events, size_t *count,
+                  struct baton_error *error);
+    /* These are done with, and need never be fetched again. */
+    bool (*settle)(void *context, const struct baton_bytes *ids, size_t count,
+                   struct baton_error *error);
+    void *context;
+};
+
+void baton_use_source(struct baton_settings *settings, struct baton_source source);
+
+/* For deduplication. */
+struct baton_store {
+    /* Sets `seen` for each id that has been remembered for this subscriber. */
+    bool (*check)(void *context, const char *subscriber, const struct baton_bytes *ids, bool *seen,
+                  size_t count, struct baton_error *error);
+    bool (*remember)(void *context, const char *subscriber, const struct baton_bytes *ids,
+                     size_t count, struct baton_error *error);
+    void *context;
+};
+
+void baton_use_store(struct baton_settings *settings, struct baton_store store);
+
 /* Running
  *
  * baton works on threads of its own, which take no signals. Any thread may call these functions,
@@ -228,6 +310,44 @@ typedef void baton_reporter(void *context, const char *pipeline, const struct ba
 /* It is called for each pipeline at this interval, and a last time once all have ended. */
 void baton_on_metrics(struct baton_builder *builder, int interval_ms, baton_reporter *reporter,
                       void *context);
+
+/* Writing to PostgreSQL
+ *
+ * These run on the caller's connection, and need no running baton. A batch is one statement, which
+ * writes all or nothing. A null outbox means "baton.outbox". Texts are UTF-8. */
+
+struct pg_conn; /* libpq's PGconn */
+
+/* Inside a transaction, after it has locked the entities. An id must be a UUID, or null for a
+ * random one. The time is the transaction's. Roll back after a failure. */
+bool baton_emit(struct pg_conn *connection, const char *outbox, const struct baton_event *events,
+                size_t count, struct baton_error *error);
+
+/* All but the first may be null. */
+struct baton_tracking {
+    const char *entity_type;
+    const char *topic; /* by default the entity type */
+    const char *key;   /* by default "{entity_type}:{entity_id}" */
+    const char *outbox;
+    const char *table; /* for baton_save; by default the entity type */
+};
+
+struct baton_record {
+    struct baton_bytes id;
+    struct baton_bytes state; /* JSON: the new state, or for a delete the last */
+};
+
+/* Like baton_emit, for the events that the triggers of `baton track` would write. */
+bool baton_track(struct pg_conn *connection, const struct baton_tracking *tracking,
+                 enum baton_change change, const struct baton_record *entities, size_t count,
+                 struct baton_error *error);
+
+/* Writes a row and then tracks that change: both or neither, in the open transaction or else in one
+ * of its own. The row is a JSON object of columns, with the primary key unless an insert generates
+ * it. Unless `stored` is null, it gets the whole row as JSON, for the caller to free. */
+bool baton_save(struct pg_conn *connection, const struct baton_tracking *tracking,
+                enum baton_change change, const char *row, char **stored,
+                struct baton_error *error);
 
 #ifdef __cplusplus
 }

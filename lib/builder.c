@@ -4,6 +4,7 @@
 
 #include "base/public.h"
 #include "base/reference.h"
+#include "lib/entities.h"
 #include "lib/relay.h"
 #include "lib/yaml_settings.h"
 
@@ -61,25 +62,11 @@ static struct setting *add(struct setting *parent, enum setting_kind kind, const
     return setting;
 }
 
-/* A list takes the setting's place, with the setting as its item. That stays where it is in memory,
- * since a caller may have a handle of it. */
-static struct setting *wrap_in_list(struct setting *map, struct setting *setting)
-{
-    struct setting *list = setting_add(NULL, SETTING_LIST, setting->name, setting->origin);
-    setting_replace(map, setting, list);
-    free(setting->name);
-    setting->name = NULL;
-    list->first = list->last = setting;
-    return list;
-}
-
 static struct setting *list_in(struct setting *map, const char *name)
 {
     name = name ? name : "";
     struct setting *list = setting_find(map, name);
-    if (!list)
-        return add(map, SETTING_LIST, name);
-    return list->kind == SETTING_LIST ? list : wrap_in_list(map, list);
+    return list ? setting_as_list(map, list) : add(map, SETTING_LIST, name);
 }
 
 struct baton_settings *baton_section(struct baton_settings *settings, const char *name)
@@ -229,7 +216,8 @@ bool builder_finish(struct config *config, struct setting *root, enum config_nee
                     struct error *error)
 {
     *config = (struct config){.root = root};
-    return expand(root, error) && config_read(config, root, need, error);
+    return expand(root, error) && entities_expand(root, error) &&
+           config_read(config, root, need, error);
 }
 
 struct baton *baton_start(struct baton_builder *builder, enum baton_mode mode,
