@@ -52,7 +52,9 @@ endforeach()
 
 file(GLOB_RECURSE LIBRARY_SOURCES CONFIGURE_DEPENDS base/*.c engine/*.c codecs/*.c io/*.c lib/*.c)
 add_library(libbaton STATIC ${LIBRARY_SOURCES} ${EMBEDDED_SOURCES})
-set_target_properties(libbaton PROPERTIES OUTPUT_NAME baton)
+# This archive is for the command and the tests. packaging/ makes the public libraries from it.
+set_target_properties(libbaton PROPERTIES OUTPUT_NAME baton-internal POSITION_INDEPENDENT_CODE ON
+                                          C_VISIBILITY_PRESET hidden)
 target_include_directories(libbaton PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(libbaton PUBLIC PkgConfig::LIBPQ PkgConfig::RDKAFKA PkgConfig::RABBITMQ
                                       PkgConfig::COMPRESSORS PkgConfig::OTHERS ${UNISTRING}
@@ -70,6 +72,9 @@ if(NOT BATON_SANITIZE)
 endif()
 target_link_libraries(baton PRIVATE libbaton ${ALLOCATOR})
 
+if(NOT BATON_SANITIZE AND NOT BATON_FUZZ)
+  add_subdirectory(packaging)
+endif()
 if(BATON_TESTS)
   enable_testing()
   pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)

@@ -287,10 +287,14 @@ void flags_print_help(const struct command *command, FILE *out)
     struct table tables[TABLES_MAX];
     size_t count = list_tables(command, tables);
     for (const struct table *table = tables; table < tables + count; table++) {
-        if (!command->settings && table->heading)
-            fprintf(out, "\n%s\n", table->heading);
-        for (const struct option_spec *option = table->options; option->name; option++)
-            if (is_flag(command, table, option))
-                print_option(command, table, option, out);
+        const char *heading = command->settings ? NULL : table->heading;
+        for (const struct option_spec *option = table->options; option->name; option++) {
+            if (!is_flag(command, table, option))
+                continue;
+            if (heading)
+                fprintf(out, "\n%s\n", heading);
+            heading = NULL;
+            print_option(command, table, option, out);
+        }
     }
 }

@@ -9,6 +9,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 /* Events */
 
@@ -349,6 +350,7 @@ bool baton_save(struct pg_conn *connection, const struct baton_tracking *trackin
                 enum baton_change change, const char *row, char **stored,
                 struct baton_error *error);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

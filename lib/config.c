@@ -9,6 +9,7 @@
 #include "io/kafka/kafka.h"
 #include "io/kafka/source.h"
 #include "io/memory/memory.h"
+#include "io/plugins/plugins.h"
 #include "io/postgres/postgres.h"
 #include "io/rabbitmq/consumer.h"
 #include "io/rabbitmq/rabbitmq.h"
@@ -22,10 +23,11 @@ enum {
     SINKS_MAX = 100,
 };
 
-const struct source_type *const source_types[] = {&postgres_source, &file_source,   &kafka_source,
-                                                  &rabbitmq_source, &memory_source, NULL};
-const struct sink_type *const sink_types[] = {&kafka_sink,    &rabbitmq_sink, &file_sink,
-                                              &handlers_sink, &memory_sink,   NULL};
+const struct source_type *const source_types[] = {
+    &postgres_source, &file_source,   &kafka_source, &rabbitmq_source,
+    &memory_source,   &plugin_source, NULL};
+const struct sink_type *const sink_types[] = {
+    &kafka_sink, &rabbitmq_sink, &file_sink, &handlers_sink, &memory_sink, &plugin_sink, NULL};
 
 struct process_settings {
     struct setting *defaults;

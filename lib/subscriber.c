@@ -3,8 +3,9 @@
 #include "base/buffer.h"
 #include "codecs/inbound.h"
 #include "io/memory/inbox.h"
+#include "io/plugins/plugins.h"
 
-const struct dedup_type *const dedup_types[] = {&memory_dedup, NULL};
+const struct dedup_type *const dedup_types[] = {&memory_dedup, &plugin_dedup, NULL};
 
 struct subscriber_settings {
     int on_failure;
