@@ -250,7 +250,7 @@ def test_a_save_waits_for_the_row_before_it_writes_the_event(library, app, db):
     other.sql("SELECT FROM orders FOR UPDATE")
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(app.save, UPDATE, '{"id": 1, "status": "late"}', entity_type="orders")
-        wait_until(lambda: db.sql("SELECT FROM pg_locks WHERE NOT granted"), "the save to wait")
+        wait_until(lambda: db.sql("SELECT 1 FROM pg_locks WHERE NOT granted"), "the save to wait")
         other.save(UPDATE, '{"id": 1, "total": 5}', entity_type="orders")
         other.sql("COMMIT")
         waiting.result()
