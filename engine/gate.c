@@ -140,7 +140,7 @@ void gate_leave(struct gate *gate, struct event *event)
         return;
     if (gate->exclusive && event->followers.first) {
         struct event *next = chain_pop(&event->followers);
-        next->followers = event->followers;
+        next->followers = chain_take(&event->followers);
         map_put(&gate->current, lane, next);
         gate_put_back(gate, next);
         return;
