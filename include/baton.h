@@ -280,6 +280,9 @@ struct baton_status {
 struct baton *baton_start(struct baton_builder *builder, enum baton_mode mode,
                           struct baton_error *error);
 
+/* The outbox that the pipelines without "from" read, until baton_free; null if there are none. */
+struct baton_outbox *baton_default_outbox(const struct baton *baton);
+
 #define BATON_FOREVER (-1)
 
 /* Waits until start-up is over, and returns whether it went well for every pipeline. */

@@ -5,12 +5,14 @@
 #include "base/public.h"
 #include "base/reference.h"
 #include "lib/entities.h"
+#include "lib/layout.h"
 #include "lib/relay.h"
 #include "lib/yaml_settings.h"
 
 struct baton_builder {
     struct setting *root;
     struct observers observers;
+    struct baton_outbox *outbox; /* the default, once a pipeline needs it */
 };
 
 /* A caller's handle is the map itself. */
@@ -212,12 +214,55 @@ static bool expand(struct setting *setting, struct error *error)
     return setting->value || setting_blame(setting, error);
 }
 
+static bool prepare(struct config *config, struct setting *root, struct error *error)
+{
+    *config = (struct config){.root = root};
+    return expand(root, error) && entities_expand(root, error);
+}
+
 bool builder_finish(struct config *config, struct setting *root, enum config_need need,
                     struct error *error)
 {
-    *config = (struct config){.root = root};
-    return expand(root, error) && entities_expand(root, error) &&
-           config_read(config, root, need, error);
+    return prepare(config, root, error) && config_read(config, root, need, error);
+}
+
+/* As with a table, each pipeline gets every event. */
+static bool supply_outbox(struct baton_builder *builder, struct error *error)
+{
+    const struct setting *defaults = setting_find(builder->root, "defaults");
+    struct setting *pipelines = list_in(builder->root, "pipelines");
+    struct baton_box_options options = baton_box_defaults();
+    options.log = builder->observers.logger;
+    options.log_context = builder->observers.logger_context;
+    for (struct setting *one = pipelines->first; one; one = one->next) {
+        if (one->kind != SETTING_MAP || setting_find(one, "from") || setting_find(defaults, "from"))
+            continue;
+        struct baton_error cause;
+        if (!builder->outbox && !(builder->outbox = baton_outbox_new(&options, &cause)))
+            return fail(error, "%s", cause.text);
+        baton_use_outbox(handle_of(one), builder->outbox);
+        const struct setting *name = setting_find(one, "name");
+        if (name && !setting_find(one, "subscription") && !setting_find(defaults, "subscription"))
+            layout_set(one, "subscription", name);
+    }
+    return expand(pipelines, error);
+}
+
+static struct baton *start(struct baton_builder *builder, enum baton_mode mode, struct error *error)
+{
+    struct config *config = allocate(sizeof *config);
+    bool ok = prepare(config, builder->root, error) && supply_outbox(builder, error) &&
+              config_read(config, builder->root, CONFIG_NEEDS_SINKS, error);
+    struct baton *baton = ok ? relay_start(config, mode, &builder->observers, error) : NULL;
+    if (baton) {
+        relay_adopt(baton, config, builder->outbox);
+        return baton;
+    }
+    config_free(config);
+    free(config);
+    if (builder->outbox)
+        baton_outbox_free(builder->outbox);
+    return NULL;
 }
 
 struct baton *baton_start(struct baton_builder *builder, enum baton_mode mode,
@@ -230,20 +275,12 @@ struct baton *baton_start(struct baton_builder *builder, enum baton_mode mode,
     /* Settings mean the same in any program, whatever it takes for a decimal point. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
     locale_t before = uselocale(plain);
-    struct config *config = allocate(sizeof *config);
     struct error cause;
-    struct baton *baton = builder_finish(config, builder->root, CONFIG_NEEDS_SINKS, &cause)
-                              ? relay_start(config, mode, &builder->observers, &cause)
-                              : NULL;
+    struct baton *baton = start(builder, mode, &cause);
     uselocale(before);
     freelocale(plain);
     free(builder);
-    if (baton) {
-        relay_adopt(baton, config);
-        return baton;
-    }
-    public_fail(error, "%s", cause.text);
-    config_free(config);
-    free(config);
-    return NULL;
+    if (!baton)
+        public_fail(error, "%s", cause.text);
+    return baton;
 }

@@ -22,6 +22,7 @@ struct member {
 struct baton {
     struct runtime *runtime;
     struct config *adopted;
+    struct baton_outbox *outbox;
     struct observers observers;
     int64_t stop_timeout_us;
     struct member *members;
@@ -208,9 +209,15 @@ struct baton *relay_start(struct config *config, enum baton_mode mode,
     return NULL;
 }
 
-void relay_adopt(struct baton *relay, struct config *config)
+void relay_adopt(struct baton *relay, struct config *config, struct baton_outbox *outbox)
 {
     relay->adopted = config;
+    relay->outbox = outbox;
+}
+
+struct baton_outbox *baton_default_outbox(const struct baton *baton)
+{
+    return baton->outbox;
 }
 
 /* The first that is in this state, or null. */
@@ -299,6 +306,8 @@ bool baton_free(struct baton *baton)
     if (baton->adopted)
         config_free(baton->adopted);
     free(baton->adopted);
+    if (baton->outbox)
+        baton_outbox_free(baton->outbox);
     release(baton);
     return true;
 }

@@ -18,5 +18,6 @@ struct observers {
  * on failure. */
 struct baton *relay_start(struct config *config, enum baton_mode mode,
                           const struct observers *observers, struct error *error);
-/* Has baton_free release the config, which must be on the heap. */
-void relay_adopt(struct baton *relay, struct config *config);
+/* Has baton_free release the config, which must be on the heap, and the outbox unless it is null.
+ */
+void relay_adopt(struct baton *relay, struct config *config, struct baton_outbox *outbox);

@@ -392,6 +392,26 @@ TEST(handlers_get_the_entities_and_changes_that_they_ask_for)
     assert_int_equal(ends, 1);
 }
 
+TEST(each_pipeline_without_a_source_reads_all_of_the_default_outbox)
+{
+    struct baton_settings *pipeline;
+    struct baton_builder *builder = begin(NULL, NULL, &pipeline);
+    atomic_int first = 0, second = 0;
+    baton_handle(pipeline, NULL, 0, tally, &first);
+    baton_handle(baton_pipeline(builder, "audit"), NULL, 0, tally, &second);
+    struct baton *baton = start(builder, BATON_RUN);
+    struct baton_event events[] = {EVENT("1", "t", "k", "a"), EVENT("1", "t", "k", "a"),
+                                   EVENT("2", "t", "k", "b")};
+    struct baton_outbox *outbox = baton_default_outbox(baton);
+    assert_true(baton_outbox_add(outbox, events, count_of(events), NULL));
+    for (int waited_ms = 0; baton_outbox_status(outbox).pending; poll(NULL, 0, 1))
+        assert_true(waited_ms++ < PATIENCE_MS);
+    assert_int_equal(baton_get_status(baton).duplicates, 2);
+    assert_true(baton_free(baton));
+    assert_int_equal(first, 2);
+    assert_int_equal(second, 2);
+}
+
 TEST(it_runs_until_it_is_stopped)
 {
     struct shelf shelf = {0};
@@ -476,5 +496,6 @@ RUN_TESTS(
     cmocka_unit_test(a_failure_that_has_nowhere_to_go_breaks_the_pipeline_and_settles_nothing),
     cmocka_unit_test(a_store_is_waited_for_and_remembers_only_what_was_handled),
     cmocka_unit_test(handlers_get_the_entities_and_changes_that_they_ask_for),
+    cmocka_unit_test(each_pipeline_without_a_source_reads_all_of_the_default_outbox),
     cmocka_unit_test(it_runs_until_it_is_stopped), cmocka_unit_test(a_loaded_file_can_be_amended),
     cmocka_unit_test(mistakes_are_reported_at_the_start))
