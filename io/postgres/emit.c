@@ -64,7 +64,7 @@ static struct rows begin_rows(PGconn *connection, size_t count)
 
 static bool is_text(struct slice bytes)
 {
-    return !bytes.size || (utf8_is_valid(bytes) && !memchr(bytes.data, '\0', bytes.size));
+    return !bytes.data || (utf8_is_valid(bytes) && !memchr(bytes.data, '\0', bytes.size));
 }
 
 /* Takes five texts and the payload. That goes as text where the database keeps it byte for byte. */

@@ -1,6 +1,7 @@
 #include "io/runtime/runtime.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <stdio.h>
 #include <sys/random.h>
 
@@ -42,7 +43,12 @@ static void *run_core(void *argument)
     char name[16];
     snprintf(name, sizeof name, "baton-core-%u", (unsigned char)core->index);
     pthread_setname_np(pthread_self(), name);
+    /* Codecs read and write numbers, whatever an embedding program takes for a decimal point. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    locale_t before = uselocale(plain);
     core_run(core);
+    uselocale(before);
+    freelocale(plain);
     return NULL;
 }
 
