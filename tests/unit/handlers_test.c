@@ -173,7 +173,6 @@ static void start(struct rig *rig, const char *stop_timeout)
         fail_msg("%s", error.text);
     rig->config.pipelines->source.mode = &numbers;
     rig->config.pipelines->source.store = &bare_store;
-    rig->config.pipelines->source.first_position = "";
     rig->config.pipelines->on_failure = FAILURE_SKIP;
     rig->rewind_task.run = rewind_source;
     rig->relay = relay_start(&rig->config, BATON_DRAIN, &(struct observers){0}, &error);
