@@ -62,6 +62,10 @@ static void report_finished(struct trip *trip, size_t end)
     for (; trip->first < end; trip->first++) {
         struct event *event = trip->events[trip->first];
         enum fate fate = trip->fates[trip->first];
+        if (trip->first + TRIP_LOOK_AHEAD < end) {
+            __builtin_prefetch(trip->events[trip->first + TRIP_LOOK_AHEAD]);
+            __builtin_prefetch(&trip->events[trip->first + TRIP_LOOK_AHEAD]->routed_key);
+        }
         if (!take_in_hand(trip, trip->first))
             continue;
         if (fate == FATE_HANDLED)
@@ -204,7 +208,7 @@ static bool may_join(const struct event *event, const struct event *first)
 
 static void fill(struct dispatcher *dispatcher, struct trip *trip)
 {
-    size_t bytes_max = roster_batch(dispatcher->roster) ? BATCH_PAYLOAD_BYTES : SIZE_MAX;
+    bool is_batch = roster_batch(dispatcher->roster);
     size_t count_max = dispatcher->ready.first->suspect ? 1 : dispatcher->trip_size;
     size_t count = 0, bytes = 0;
     struct event *first = NULL, *event = NULL;
@@ -215,8 +219,8 @@ static void fill(struct dispatcher *dispatcher, struct trip *trip)
             event = first = dispatcher->ready.first;
         if (!event)
             break;
-        bytes += event->payload.size;
-        if (count && (event->suspect || bytes > bytes_max))
+        bytes += is_batch ? event->payload.size : 0;
+        if (count && (event->suspect || bytes > BATCH_PAYLOAD_BYTES))
             break;
         if (event == first) {
             chain_pop(&dispatcher->ready);
@@ -224,6 +228,7 @@ static void fill(struct dispatcher *dispatcher, struct trip *trip)
         }
         trip->events[count] = event;
         trip->leads[count] = event == first;
+        trip->resumes[count] = event->place;
     }
     trip->count = trip->end = count;
     trip->first = 0;

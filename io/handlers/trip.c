@@ -5,7 +5,8 @@
 #include "base/public.h"
 #include "engine/message.h"
 
-static struct slice header_or(const struct event *event, struct slice name, struct slice fallback)
+static inline struct slice header_or(const struct event *event, struct slice name,
+                                     struct slice fallback)
 {
     struct slice value = event_header(event, name);
     return value.data ? value : fallback;
@@ -19,12 +20,15 @@ struct slice trip_entity(const struct event *event)
 static unsigned change_of(const struct event *event)
 {
     struct slice name = header_or(event, SLICE("change_type"), event->type);
-    if (name.size != strlen("insert"))
+    char lower[sizeof "insert" - 1];
+    if (name.size != sizeof lower)
         return 0;
-    return strncasecmp(name.data, "insert", name.size) == 0   ? BATON_INSERT
-           : strncasecmp(name.data, "update", name.size) == 0 ? BATON_UPDATE
-           : strncasecmp(name.data, "delete", name.size) == 0 ? BATON_DELETE
-                                                              : 0;
+    for (size_t i = 0; i < sizeof lower; i++)
+        lower[i] = name.data[i] | ('a' - 'A');
+    return memcmp(lower, "insert", sizeof lower) == 0   ? BATON_INSERT
+           : memcmp(lower, "update", sizeof lower) == 0 ? BATON_UPDATE
+           : memcmp(lower, "delete", sizeof lower) == 0 ? BATON_DELETE
+                                                        : 0;
 }
 
 static void describe(struct trip *trip, const struct event *event, struct baton_delivery *delivery)
@@ -88,12 +92,13 @@ static bool handle(struct trip *trip, size_t index)
     struct baton_delivery delivery;
     describe(trip, event, &delivery);
     struct slice entity = public_slice(delivery.entity_type);
+    bool resumes = trip->resumes[index];
     enum fate best = FATE_UNKNOWN;
-    for (const struct handler *handler = event->place ? event->place : roster->handlers;
+    for (const struct handler *handler = resumes ? event->place : roster->handlers;
          handler < roster->handlers + roster->handler_count; handler++) {
         enum fate fate = match(handler, entity, delivery.change);
         best = MIN(best, fate);
-        delivery.attempt = trip_attempt(event, handler);
+        delivery.attempt = resumes ? trip_attempt(event, handler) : 1;
         if (fate == FATE_HANDLED && !call(trip, handler, &delivery)) {
             trip->failed = handler;
             return false;
@@ -103,13 +108,21 @@ static bool handle(struct trip *trip, size_t index)
     return true;
 }
 
+/* All but its first cache line, which the core would have to win back in order to report it. */
+static void prefetch(const struct event *event)
+{
+    for (size_t offset = CACHE_LINE_BYTES; offset < sizeof *event + CACHE_LINE_BYTES;
+         offset += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)event + offset);
+}
+
 static void handle_singly(struct trip *trip)
 {
     /* Release: a core that recalls the trip may report all that came before this claim. */
     while (atomic_fetch_add_explicit(&trip->claimed, 1, memory_order_release) < trip->count) {
         size_t index = trip->finished;
-        if (index + 1 < trip->count)
-            event_prefetch(trip->events[index + 1]);
+        if (index + TRIP_LOOK_AHEAD < trip->count)
+            prefetch(trip->events[index + TRIP_LOOK_AHEAD]);
         if (!handle(trip, index))
             return;
         trip->finished++;

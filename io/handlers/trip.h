@@ -11,6 +11,7 @@
 
 enum {
     TRIP_EVENTS_MAX = 4096,
+    TRIP_LOOK_AHEAD = 8, /* how many events early one is fetched into the cache */
 };
 
 /* Of an event that did not fail. */
@@ -27,7 +28,8 @@ struct trip {
     /* Written by the core, before the start. */
     size_t count;
     struct event *events[TRIP_EVENTS_MAX];
-    bool leads[TRIP_EVENTS_MAX]; /* it is the first of a run */
+    bool leads[TRIP_EVENTS_MAX];   /* it is the first of a run */
+    bool resumes[TRIP_EVENTS_MAX]; /* it has a place; see trip_attempt */
 
     /* Only the core's. */
     struct dispatcher *dispatcher;
