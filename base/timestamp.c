@@ -162,3 +162,10 @@ int64_t timestamp_now_us(void)
     clock_gettime(CLOCK_REALTIME, &now);
     return now.tv_sec * SECOND + now.tv_nsec / 1000;
 }
+
+int64_t timestamp_monotonic_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000;
+}

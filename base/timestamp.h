@@ -20,3 +20,5 @@ char *timestamp_put(char *out, int64_t time_us, int fraction_digits);
 char *timestamp_put_nanoseconds(char *out, int64_t seconds, uint32_t nanoseconds);
 bool timestamp_is_valid(int64_t time_us);
 int64_t timestamp_now_us(void);
+/* Not since 1970: for spans, on a thread that has no core. */
+int64_t timestamp_monotonic_us(void);

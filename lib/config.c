@@ -516,8 +516,6 @@ void config_free(struct config *config)
     for (size_t i = 0; i < config->pipeline_count; i++) {
         struct pipeline_config *pipeline = &config->pipelines[i];
         for (size_t j = 0; j < pipeline->sink_count; j++) {
-            if (pipeline->sinks[j].type == &handlers_sink)
-                handlers_release(&pipeline->sinks[j]);
             if (pipeline->sinks[j].options && pipeline->sinks[j].type->unconfigure)
                 pipeline->sinks[j].type->unconfigure(&pipeline->sinks[j]);
             route_free(&pipeline->sinks[j].route);

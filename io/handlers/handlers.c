@@ -8,19 +8,19 @@
 #include "base/backoff.h"
 #include <inttypes.h>
 
+#include "base/backoff.h"
 #include "base/url.h"
 #include "io/handlers/trip.h"
 
 #define TRIP_US MILLISECOND
 #define RECALL_US (10 * MILLISECOND)
+#define UNAVAILABLE_DELAY_FIRST_US (50 * MILLISECOND)
+#define UNAVAILABLE_DELAY_MAX_US (5 * SECOND)
 #define BATCH_PAYLOAD_BYTES (512 * KIB)
 
 enum {
     TRIP_GROWTH = 4,
 };
-
-static const struct retry_policy while_unavailable = {.delay_us = 50 * MILLISECOND, .backoff = 2};
-#define UNAVAILABLE_DELAY_MAX_US (5 * SECOND)
 
 struct dispatcher {
     struct writer *writer;
@@ -85,11 +85,6 @@ static void give_back(struct trip *trip, size_t from)
     trip->end = from;
 }
 
-static int64_t delay_after(const struct retry_policy *policy, uint32_t failures, int64_t ceiling_us)
-{
-    return backoff_grown_us(policy->delay_us, policy->backoff, failures - 1, ceiling_us);
-}
-
 static void await_handler(struct dispatcher *dispatcher, struct event *event, const char *reason,
                           int64_t asked_us)
 {
@@ -97,8 +92,8 @@ static void await_handler(struct dispatcher *dispatcher, struct event *event, co
     int64_t now_us = core_now_us(core);
     if (log_limit_allows(&dispatcher->outage_log, now_us, LOG_REPEAT_US))
         log_warning(writer_log(dispatcher->writer), "%s; waiting for it", reason);
-    int64_t delay_us =
-        delay_after(&while_unavailable, ++event->deferrals, UNAVAILABLE_DELAY_MAX_US);
+    int64_t delay_us = backoff_grown_us(UNAVAILABLE_DELAY_FIRST_US, 2, event->deferrals++,
+                                        UNAVAILABLE_DELAY_MAX_US);
     if (asked_us &&
         (!timer_is_set(&dispatcher->pause) || dispatcher->pause.due_us < now_us + asked_us))
         timer_set(core, &dispatcher->pause, asked_us);
@@ -131,7 +126,8 @@ static void report_failure(struct trip *trip, struct event *event)
         log_warning(writer_log(dispatcher->writer),
                     "retrying event %" PRId64 " after attempt %" PRIu32 " of %" PRId64 ": %s",
                     event->id, event->rejections, policy.attempts, error.text);
-    int64_t delay_us = delay_after(&policy, event->rejections, HOUR);
+    int64_t delay_us =
+        backoff_grown_us(policy.delay_us, policy.backoff, event->rejections - 1, HOUR);
     writer_postponed(dispatcher->writer, event, MAX(delay_us, answer->retry_after_us));
 }
 
@@ -340,10 +336,9 @@ void handlers_inherit(struct sink_config *config, const struct retry_policy *ret
     ((struct roster *)config->options)->retry = *retry;
 }
 
-void handlers_release(struct sink_config *config)
+static void handlers_unconfigure(struct sink_config *config)
 {
-    if (config->options)
-        roster_release(config->options);
+    roster_release(config->options);
 }
 
 const struct sink_type handlers_sink = {
@@ -355,6 +350,7 @@ const struct sink_type handlers_sink = {
     .options_size = sizeof(struct roster),
     .single_writer = true,
     .configure = handlers_configure,
+    .unconfigure = handlers_unconfigure,
     .open = handlers_open,
     .send = handlers_send,
     .close = handlers_close,

@@ -7,5 +7,3 @@ extern const struct sink_type handlers_sink;
 
 /* For a sink of this type, once it is configured: the policy where no other is set. */
 void handlers_inherit(struct sink_config *config, const struct retry_policy *retry);
-/* Frees what configure has added to the options, even if it failed. */
-void handlers_release(struct sink_config *config);

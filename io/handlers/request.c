@@ -13,20 +13,19 @@ static bool is_visible(char letter)
     return letter > ' ' && letter <= '~';
 }
 
-bool request_is_name(struct slice text)
+bool request_is_name(const char *text)
 {
-    for (size_t i = 0; i < text.size; i++)
-        if (!fits_name(text.data[i]))
-            return false;
-    return text.size;
+    const char *end = text;
+    while (fits_name(*end))
+        end++;
+    return end > text && !*end;
 }
 
-bool request_is_value(struct slice text)
+bool request_is_value(const char *text)
 {
-    for (size_t i = 0; i < text.size; i++)
-        if (!is_visible(text.data[i]) && text.data[i] != ' ')
-            return false;
-    return true;
+    while (is_visible(*text) || *text == ' ')
+        text++;
+    return !*text;
 }
 
 static void add_encoded(struct buffer *lines, struct baton_bytes text, bool (*fits)(char))

@@ -12,5 +12,5 @@ void request_describe(struct buffer *lines, const struct baton_delivery *deliver
 /* Appends a line as it is. */
 void request_add(struct buffer *lines, const char *name, struct slice value);
 
-bool request_is_name(struct slice text);
-bool request_is_value(struct slice text);
+bool request_is_name(const char *text);
+bool request_is_value(const char *text);

@@ -1,8 +1,7 @@
 #include "io/handlers/trip.h"
 
-#include <time.h>
-
 #include "base/public.h"
+#include "base/timestamp.h"
 #include "engine/message.h"
 
 static inline struct slice header_or(const struct event *event, struct slice name,
@@ -147,24 +146,17 @@ static void handle_together(struct trip *trip)
         trip->failed = handler;
 }
 
-static int64_t now_us(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * SECOND + time.tv_nsec / 1000;
-}
-
 static void run(struct job *job)
 {
     struct trip *trip = container_of(job, struct trip, job);
-    int64_t start_us = now_us();
+    int64_t start_us = timestamp_monotonic_us();
     trip->finished = 0;
     trip->failed = NULL;
     if (roster_batch(trip->roster))
         handle_together(trip);
     else
         handle_singly(trip);
-    trip->took_us = now_us() - start_us;
+    trip->took_us = timestamp_monotonic_us() - start_us;
 }
 
 size_t trip_recall(struct trip *trip)

@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 #include "base/public.h"
+#include "base/reference.h"
+#include "base/timestamp.h"
 #include "base/units.h"
 #include "base/url.h"
 #include "codecs/json_line.h"
@@ -12,10 +14,12 @@
 #include "io/handlers/request.h"
 
 #define CONNECT_TIMEOUT_US (10 * SECOND)
+#define REFRESH_US (100 * MILLISECOND)
 /* Beyond what servers take, and within what libcurl does. */
 #define HEADER_BYTES_MAX (256 * KIB)
 
 enum {
+    STATUS_UNAUTHORIZED = 401,
     STATUS_UNPROCESSABLE = 422,
     STATUS_TOO_MANY_REQUESTS = 429,
     STATUS_UNAVAILABLE = 503,
@@ -24,6 +28,8 @@ enum {
 struct caller {
     const struct webhook *webhook;
     CURL *curl;
+    struct buffer own_lines; /* from the settings */
+    int64_t refresh_at_us;
     struct buffer lines;
     struct buffer links; /* the list of lines, made here since libcurl's allocates for each */
     struct buffer batch;
@@ -41,11 +47,18 @@ static bool check_headers(const struct setting *map, struct error *error)
     if (map && map->kind != SETTING_MAP)
         return setting_fail(map, error, "expected lines of header: value");
     for (const struct setting *item = map ? map->first : NULL; item; item = item->next)
-        if (item->kind != SETTING_VALUE || !request_is_name(slice_of(item->name)) ||
-            !request_is_value(slice_of(item->value)))
+        if (item->kind != SETTING_VALUE || !request_is_name(item->name) ||
+            !request_is_value(item->value))
             return setting_fail(item, error,
                                 "expected a header's name, and a value of printable ASCII");
     return true;
+}
+
+static bool is_http(const char *url)
+{
+    /* libcurl would take the path of http:///path for a host. */
+    return (url_has_scheme(url, "http") || url_has_scheme(url, "https")) &&
+           strspn(strchrnul(url, '/'), "/") == 2;
 }
 
 /* Without the user, the path and the query, since a secret may be in any of them. */
@@ -81,11 +94,8 @@ char *webhook_configure(struct webhook *webhook, const struct setting *url, stru
     pthread_once(&once, set_up_curl);
     if (!check(webhook, url, error))
         return NULL;
-    webhook->url = url->value;
-    /* libcurl would take the path of http:///path for a host. */
-    const char *slashes = strchrnul(url->value, '/');
-    bool is_http = url_has_scheme(url->value, "http") || url_has_scheme(url->value, "https");
-    char *label = is_http && strspn(slashes, "/") == 2 ? label_of(url->value) : NULL;
+    webhook->url = url;
+    char *label = is_http(url->value) ? label_of(url->value) : NULL;
     if (!label)
         (void)setting_fail(url, error, "expected http://HOST[:PORT]/PATH, or the same with https");
     return label;
@@ -107,7 +117,6 @@ static int check_cancelled(void *cancelled, curl_off_t to_get, curl_off_t got, c
 
 static void aim(CURL *curl, const struct webhook *webhook)
 {
-    curl_easy_setopt(curl, CURLOPT_URL, webhook->url);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)(webhook->timeout_us / MILLISECOND));
     curl_easy_setopt(curl, CURLOPT_SSLCERT, setting_value(webhook->cert_file));
     curl_easy_setopt(curl, CURLOPT_SSLKEY, setting_value(webhook->key_file));
@@ -142,6 +151,7 @@ struct caller *caller_open(const struct webhook *webhook, const atomic_bool *can
 void caller_close(struct caller *caller)
 {
     curl_easy_cleanup(caller->curl);
+    buffer_free(&caller->own_lines);
     buffer_free(&caller->lines);
     buffer_free(&caller->links);
     buffer_free(&caller->batch);
@@ -162,11 +172,40 @@ static struct curl_slist *link_lines(struct caller *caller)
     return links;
 }
 
-static void add_own_lines(struct buffer *lines, const struct setting *headers, bool is_json)
+/* For the caller to free. If a reference has gone bad since the start, it is the value of then. */
+static char *current_value(const struct setting *setting, bool (*is_valid)(const char *))
 {
-    for (const struct setting *item = headers ? headers->first : NULL; item; item = item->next)
-        request_add(lines, item->name, slice_of(item->value));
-    if (!setting_find(headers, "Content-Type"))
+    char *value = reference_expand(setting->raw, &(struct error){0});
+    if (value && is_valid(value))
+        return value;
+    free(value);
+    return text_copy(setting->value);
+}
+
+/* A connection may outlast a token, so secrets are followed by the clock, not at each connect. */
+static void refresh(struct caller *caller)
+{
+    const struct setting *headers = caller->webhook->headers;
+    int64_t now_us = timestamp_monotonic_us();
+    if (now_us < caller->refresh_at_us)
+        return;
+    caller->refresh_at_us = now_us + REFRESH_US;
+    char *url = current_value(caller->webhook->url, is_http);
+    curl_easy_setopt(caller->curl, CURLOPT_URL, url);
+    free(url);
+    caller->own_lines.size = 0;
+    for (const struct setting *item = headers ? headers->first : NULL; item; item = item->next) {
+        char *value = current_value(item, request_is_value);
+        request_add(&caller->own_lines, item->name, slice_of(value));
+        free(value);
+    }
+}
+
+static void add_own_lines(struct caller *caller, bool is_json)
+{
+    struct buffer *lines = &caller->lines;
+    buffer_append(lines, buffer_slice(&caller->own_lines));
+    if (!setting_find(caller->webhook->headers, "Content-Type"))
         request_add(lines, "Content-Type",
                     is_json ? SLICE("application/json") : SLICE("application/octet-stream"));
     /* Else a large body would wait for a go-ahead that many servers never send. */
@@ -179,9 +218,10 @@ static void judge_status(CURL *curl, struct answer *answer)
     curl_off_t retry_after_s = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after_s);
-    bool busy = status == STATUS_TOO_MANY_REQUESTS || status == STATUS_UNAVAILABLE;
+    bool blameless = status == STATUS_UNAUTHORIZED || status == STATUS_TOO_MANY_REQUESTS ||
+                     status == STATUS_UNAVAILABLE;
     answer->verdict = status / 100 == 2                ? BATON_HANDLED
-                      : busy                           ? BATON_UNAVAILABLE
+                      : blameless                      ? BATON_UNAVAILABLE
                       : status == STATUS_UNPROCESSABLE ? BATON_REJECTED
                                                        : BATON_FAILED;
     answer->retry_after_us = MIN(MAX(retry_after_s, 0), HOUR / SECOND) * SECOND;
@@ -211,7 +251,8 @@ static void refuse(struct answer *answer, const char *reason)
 static void post(struct caller *caller, struct slice body, bool is_json, struct answer *answer)
 {
     CURL *curl = caller->curl;
-    add_own_lines(&caller->lines, caller->webhook->headers, is_json);
+    refresh(caller);
+    add_own_lines(caller, is_json);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, link_lines(caller));
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.data ? body.data : "");

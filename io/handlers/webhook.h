@@ -8,7 +8,7 @@
 #include "include/baton.h"
 
 struct webhook {
-    const char *url;
+    const struct setting *url;
     int64_t timeout_us;
     int64_t batch;
     struct setting *headers;

@@ -116,6 +116,18 @@ def test_credentials_are_sent_and_never_logged(baton, lines, endpoint, secrets, 
     assert request.headers.get_all("Content-Type") == ["text/x"]
 
 
+def test_refused_token_is_waited_out_until_it_rotates(baton, lines, endpoint, tmp_path):
+    (tmp_path / "token").write_text("old\n")
+    endpoint.answer = lambda request: 200 if request.headers["X-Token"] == "new" else 401
+    events = lines.fill(5)
+    handler = {"url": endpoint, "request_headers": {"X-Token": "${file:token}"}}
+    relay = subscribe(baton, lines, [handler], "--drain", retry_attempts=1)
+    relay.wait_for_log("status 401; waiting for it")
+    (tmp_path / "token").write_text("new\n")
+    relay.ends()
+    assert_exactly_once(endpoint.read(), events)
+
+
 def test_handlers_are_chosen_by_entity_and_change(baton, lines, endpoint):
     inserted, deleted = lines.change("Order", "Insert"), lines.change("Order", "Delete")
     customer = lines.change("Customer", "Update")
@@ -136,15 +148,16 @@ def test_handlers_are_chosen_by_entity_and_change(baton, lines, endpoint):
 
 
 def test_unknown_types_are_logged_and_counted(baton, lines, endpoint):
-    lines.change("Invoice", "Insert"), lines.change("Invoice", "Update")
+    lines.change("Invoice", "Insert")
+    lines.change("Invoice", "Update")
     log = subscribe(baton, lines, [{"url": endpoint, "entity": "Order"}], "--drain").ends().log
     assert "messages of an unknown type" in log and "2 skipped" in log
     assert endpoint.requests == []
 
 
 def test_messages_without_ids_are_all_handled(baton, lines, endpoint):
-    lines.add(id=None, payload="same"), lines.add(id=None, payload="same")
-    lines.add(id="twice"), lines.add(id="twice")
+    for message_id in (None, None, "twice", "twice"):
+        lines.add(id=message_id, payload="same")
     baton.drain(lines, endpoint)
     assert ids(endpoint.read()) == [None, None, "twice"]
 
@@ -277,6 +290,8 @@ def test_tls(baton, lines, silent_endpoint, certificates, host, trusted, identit
     endpoint = silent_endpoint.listen(context)
     event = lines.add()
     flags = ["--ca-file", certificates / f"{trusted}.pem", "--stop-timeout", "100ms"]
+    # A server that resets the connection may lose its alert, which then costs an attempt.
+    flags += ["--retry-attempts", 1000, "--retry-backoff", 1]
     flags += ["--cert-file", certificates / f"{identity}.pem"]
     flags += ["--key-file", certificates / f"{identity}.key"]
     relay = baton.run(lines, f"https://{host}:{endpoint.port}/", *flags)
@@ -302,12 +317,6 @@ def test_failure_behind_the_outbox_parks_the_key_until_it_is_fixed(baton, db, en
     relay.stop()
 
 
-def from_kafka(baton, db, topic, count):
-    events = db.fill(topic.topic, count)
-    baton.drain(db, topic)
-    return f"{topic.url}/{topic.topic}?group={unique('group')}", events
-
-
 def test_message_in_a_handler_at_a_crash_is_handled_again(baton, db, queue, endpoint):
     events = db.fill(queue.topic, 1)
     baton.drain(db, queue)
@@ -322,7 +331,9 @@ def test_message_in_a_handler_at_a_crash_is_handled_again(baton, db, queue, endp
 
 
 def test_named_handlers_are_isolated(baton, db, topic, endpoint, file):
-    source, events = from_kafka(baton, db, topic, 40)
+    events = db.fill(topic.topic, 40)
+    baton.drain(db, topic)
+    source = f"{topic.url}/{topic.topic}?group={unique('group')}"
     handlers = [
         {"name": "mail", "url": endpoint.at("mail")},
         {"name": "audit", "url": endpoint.at("audit"), "dead_letters": file},
@@ -334,7 +345,7 @@ def test_named_handlers_are_isolated(baton, db, topic, endpoint, file):
     config = {"from": source, "handlers": handlers, "retry_delay": "1ms"}
     relay = baton.run_file({"stop_timeout": "2s", "pipelines": [config]})
     wait_until(lambda: len(endpoint.read()) == 2 * len(events) - 1, "two handlers to finish")
-    file.wait_for([bad])
+    wait_until(file.read, "the dead letter")
     assert "pipeline default.mail" in relay.stop().log
 
     answers["/mail"] = lambda _: 200
@@ -342,7 +353,9 @@ def test_named_handlers_are_isolated(baton, db, topic, endpoint, file):
     assert_exactly_once(endpoint.read("mail"), events)
     assert_exactly_once(endpoint.read("shared"), events)
     assert_at_least_once(endpoint.read("audit"), without(events, [bad]))
-    assert_exactly_once(file.read(), [bad])
+    (letter,) = file.read()
+    assert letter.payload == bad.payload
+    assert letter.headers["baton-dead-subscriber"].endswith(".audit")
 
 
 @pytest.mark.parametrize(

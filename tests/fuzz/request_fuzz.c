@@ -7,7 +7,7 @@ static void check_line(const char *line)
 {
     size_t name_size = strcspn(line, ":;");
     invariant(strncmp(line, "Baton-", strlen("Baton-")) == 0);
-    invariant(request_is_value(slice_of(line)) && strcspn(line, " ") > name_size);
+    invariant(request_is_value(line) && strcspn(line, " ") > name_size);
     invariant(line[name_size] == ':' ? line[name_size + 2] : strcmp(line + name_size, ";") == 0);
 }
 
