@@ -6,8 +6,6 @@
 #include "codecs/envelope.h"
 #include "codecs/raytree_forms.h"
 
-#define COMPRESSOR_NAMES "none|gzip|lz4|brotli|zstd"
-
 enum {
     CONTENT_HEADER_COUNT = 2,
 };

@@ -5,6 +5,9 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+/* Those that a user can choose, for an OPTION_CHOICE. */
+#define COMPRESSOR_NAMES "none|gzip|lz4|brotli|zstd"
+
 /* What the libraries keep between payloads, for any mix of compressors. Each part is made when it
  * is first needed, so a zeroed context is ready. One thread uses it at a time. */
 struct compressor_context {

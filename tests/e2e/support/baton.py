@@ -29,7 +29,7 @@ class Process:
         with self.output_path.open("ab") as output, self.log_path.open("ab") as log:
             self.popen = subprocess.Popen(
                 [BINARY, *self.arguments],
-                stdin=subprocess.DEVNULL,
+                stdin=options.pop("stdin", subprocess.DEVNULL),
                 stdout=stdout or output,
                 stderr=stderr or log,
                 **options,
