@@ -33,7 +33,8 @@ find_package(Threads REQUIRED)
 pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET rdkafka)
 pkg_check_modules(RABBITMQ REQUIRED IMPORTED_TARGET librabbitmq)
-pkg_check_modules(OTHERS REQUIRED IMPORTED_TARGET libcurl liburing libxxhash openssl uuid yaml-0.1)
+pkg_check_modules(OTHERS REQUIRED IMPORTED_TARGET hiredis libcurl liburing libxxhash openssl uuid
+                  yaml-0.1)
 pkg_check_modules(COMPRESSORS REQUIRED IMPORTED_TARGET libbrotlidec libbrotlienc libdeflate liblz4
                   libzstd)
 find_library(UNISTRING unistring REQUIRED)

@@ -4,8 +4,9 @@
 #include "codecs/inbound.h"
 #include "io/memory/inbox.h"
 #include "io/plugins/plugins.h"
+#include "io/redis/redis.h"
 
-const struct dedup_type *const dedup_types[] = {&memory_dedup, &plugin_dedup, NULL};
+const struct dedup_type *const dedup_types[] = {&memory_dedup, &redis_dedup, &plugin_dedup, NULL};
 
 struct subscriber_settings {
     int on_failure;
