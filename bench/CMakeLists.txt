@@ -31,12 +31,15 @@ target_link_libraries(amqp_publish PRIVATE bench_amqp_session)
 add_executable(amqp_consume tools/amqp_consume.c)
 target_link_libraries(amqp_consume PRIVATE bench_amqp_session ${ALLOCATOR})
 
+add_executable(redis_loop tools/redis_loop.c)
+target_link_libraries(redis_loop PRIVATE bench_audit PkgConfig::OTHERS ${ALLOCATOR})
+
 # Unlike the others, this one is baton: a program that embeds it.
 add_executable(subscribe tools/subscribe.c)
 target_link_libraries(subscribe PRIVATE bench_audit libbaton ${ALLOCATOR})
 
 add_custom_target(bench_tools DEPENDS kafka_verify kafka_latency polling_loop amqp_verify
-                                      amqp_publish amqp_consume kafka_consume subscribe)
+                                      amqp_publish amqp_consume kafka_consume redis_loop subscribe)
 
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/micro/CMakeLists.txt")
   add_subdirectory(micro)

@@ -12,7 +12,7 @@ from .kafka import Kafka
 from .options import Options
 from .postgres import Postgres
 from .rabbitmq import RabbitMq
-from .services import Services
+from .services import Service, Services
 
 
 class Rig(ExitStack):
@@ -56,6 +56,12 @@ class Rig(ExitStack):
         self.callback(rabbitmq.close)
         self.versions["rabbitmq"] = rabbitmq.describe()
         return rabbitmq
+
+    @cached_property
+    def redis(self) -> Service:
+        service = self._services.start("redis")
+        self.versions["redis"] = output_of("redis-server", "--version")
+        return service
 
     def tool_path(self, name: str) -> Path:
         return self.build / "bench" / name

@@ -48,6 +48,7 @@ TARGETS = (
     *(Target("rate / bare publisher's", s, "events_per_s", ">=", 0.95, "bare") for s in RABBITMQ),
     *(Target("rate / bare consumer's", s, "events_per_s", ">=", 0.95, "bare") for s in CONSUME),
     Target("rate / bare consumer's", "consume-kafka", "events_per_s", ">=", 0.8, "bare"),
+    Target("rate / round-trip loop's", "redis", "events_per_s", ">=", 5, "loop"),
     Target("rate / kafka-100's", "kafka-tls", "events_per_s", ">=", 0.6, "baton", "kafka-100"),
     *(Target("rate / Debezium's", s, "events_per_s", ">=", 2, "debezium") for s in WAL),
     Target("rate / polling loop's", "mark", "events_per_s", ">=", 2, "loop"),

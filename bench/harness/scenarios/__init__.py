@@ -18,6 +18,7 @@ from . import (
     marking,
     rabbitmq_backlog,
     rabbitmq_subscribe,
+    redis_dedup,
     tls,
 )
 
@@ -97,6 +98,11 @@ SCENARIOS = {
         "a quorum queue to a no-op handler, beside a bare consumer",
         ("baton", "bare"),
         partial(rabbitmq_subscribe.measure, queue_type="quorum"),
+    ),
+    "redis": Scenario(
+        "deduplication in Redis, beside a loop with a round trip per message",
+        ("baton", "loop"),
+        redis_dedup.measure,
     ),
     "kafka-tenfold": Scenario(
         "ten times the backlog of kafka-100, for peak memory",
