@@ -16,11 +16,11 @@ BOM = b"\xef\xbb\xbf"
 
 def test_the_file_sink_repeats_its_own_lines(baton, tmp_path, file):
     text = (
-        '{"id":"1","topic":"orders","key":"é\\n","type":"Made","headers":{"a":"1","a":"2","n":null},'
+        '{"id":"1","topic":"t","key":"é\\n","type":"Made","headers":{"a":"1","a":"2","n":null},'
         '"payload":"{\\"x\\": 1}"}\n'
-        '{"id":"2","topic":"orders","key":"é\\n","type":null,"headers":{},"payload":null}\n'
-        '{"id":"3","topic":"orders","key":"é\\n","type":"","headers":{},"payload":"null"}\n'
-        '{"id":"4","topic":"orders","key":"é\\n","type":null,"headers":{},"payload_base64":"/wA="}\n'
+        '{"id":"2","topic":"t","key":"é\\n","type":null,"headers":{},"payload":null}\n'
+        '{"id":"3","topic":"t","key":"é\\n","type":"","headers":{},"payload":"null"}\n'
+        '{"id":"4","topic":"t","key":"é\\n","type":null,"headers":{},"payload_base64":"/wA="}\n'
     ).encode()
     baton.run(write_lines(tmp_path, text), file).ends()
     assert file.path.read_bytes() == text
