@@ -39,11 +39,12 @@ void map_put(struct map *map, uint64_t hash, void *value)
 
 void map_remove(struct map *map, uint64_t hash)
 {
-    if (!map_get(map, hash))
+    const struct map_slot *slot = map->count ? find(map, hash) : NULL;
+    if (!slot || !slot->value)
         return;
     /* Later entries move up into the hole, so that no tombstones pile up. */
     size_t mask = map->capacity - 1;
-    size_t hole = find(map, hash) - map->slots;
+    size_t hole = slot - map->slots;
     for (size_t i = (hole + 1) & mask; map->slots[i].value; i = (i + 1) & mask) {
         if (((i - map->slots[i].hash) & mask) >= ((i - hole) & mask)) {
             map->slots[hole] = map->slots[i];

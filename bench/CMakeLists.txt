@@ -38,8 +38,12 @@ target_link_libraries(redis_loop PRIVATE bench_audit PkgConfig::OTHERS ${ALLOCAT
 add_executable(subscribe tools/subscribe.c)
 target_link_libraries(subscribe PRIVATE bench_audit libbaton ${ALLOCATOR})
 
+add_executable(outbox_handler tools/outbox_handler.c)
+target_link_libraries(outbox_handler PRIVATE bench_audit libbaton ${ALLOCATOR})
+
 add_custom_target(bench_tools DEPENDS kafka_verify kafka_latency polling_loop amqp_verify
-                                      amqp_publish amqp_consume kafka_consume redis_loop subscribe)
+                                      amqp_publish amqp_consume kafka_consume redis_loop subscribe
+                                      outbox_handler)
 
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/micro/CMakeLists.txt")
   add_subdirectory(micro)

@@ -36,6 +36,7 @@ KAFKA = ("kafka-100", "kafka-1")
 WAL = ("wal-100", "wal-1")
 RABBITMQ = ("rabbitmq-classic", "rabbitmq-quorum")
 CONSUME = ("consume-classic", "consume-quorum")
+MEMORY = ("memory-one-key", "memory-keys", "memory-keyless")
 
 TARGETS = (
     *(Target("rate / Debezium's", s, "events_per_s", ">=", 10, "debezium") for s in KAFKA),
@@ -49,6 +50,7 @@ TARGETS = (
     *(Target("rate / bare consumer's", s, "events_per_s", ">=", 0.95, "bare") for s in CONSUME),
     Target("rate / bare consumer's", "consume-kafka", "events_per_s", ">=", 0.8, "bare"),
     Target("rate / round-trip loop's", "redis", "events_per_s", ">=", 5, "loop"),
+    *(Target("events/s", s, "events_per_s", ">=", 5_000_000) for s in MEMORY),
     Target("rate / kafka-100's", "kafka-tls", "events_per_s", ">=", 0.6, "baton", "kafka-100"),
     *(Target("rate / Debezium's", s, "events_per_s", ">=", 2, "debezium") for s in WAL),
     Target("rate / polling loop's", "mark", "events_per_s", ">=", 2, "loop"),

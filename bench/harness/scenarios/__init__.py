@@ -16,6 +16,7 @@ from . import (
     kafka_subscribe,
     latency,
     marking,
+    memory,
     rabbitmq_backlog,
     rabbitmq_subscribe,
     redis_dedup,
@@ -103,6 +104,21 @@ SCENARIOS = {
         "deduplication in Redis, beside a loop with a round trip per message",
         ("baton", "loop"),
         redis_dedup.measure,
+    ),
+    "memory-one-key": Scenario(
+        "the in-memory outbox to a no-op handler, with one key",
+        ("baton",),
+        partial(memory.measure, keys=1),
+    ),
+    "memory-keys": Scenario(
+        "the in-memory outbox to a no-op handler, with 10,000 keys",
+        ("baton",),
+        partial(memory.measure, keys=10_000),
+    ),
+    "memory-keyless": Scenario(
+        "the in-memory outbox to a no-op handler, with no keys",
+        ("baton",),
+        partial(memory.measure, keys=0),
     ),
     "kafka-tenfold": Scenario(
         "ten times the backlog of kafka-100, for peak memory",
