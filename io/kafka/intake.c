@@ -3,6 +3,11 @@
 #include "codecs/number.h"
 #include "engine/pipeline.h"
 
+enum {
+    PREFETCH_RECORDS = 2,
+    PREFETCH_BYTES_MAX = 512,
+};
+
 void intake_open(struct intake *intake, struct reader *reader, struct offsets *offsets)
 {
     *intake = (struct intake){
@@ -116,6 +121,15 @@ static bool take(struct intake *intake, const rd_kafka_message_t *record)
     return true;
 }
 
+/* Another thread wrote the record's bytes, a while ago. Its headers lie right behind its value. */
+static void prefetch(const rd_kafka_message_t *record)
+{
+    const char *value = record->payload;
+    size_t size = MIN(record->len + CACHE_LINE_BYTES, PREFETCH_BYTES_MAX);
+    for (size_t offset = 0; value && offset <= size; offset += CACHE_LINE_BYTES)
+        __builtin_prefetch(value + offset);
+}
+
 enum intake_result intake_run(struct intake *intake, rd_kafka_queue_t *queue)
 {
     if (intake->next == intake->count) {
@@ -132,6 +146,8 @@ enum intake_result intake_run(struct intake *intake, rd_kafka_queue_t *queue)
     }
     while (intake->next < intake->count && !intake->trouble) {
         rd_kafka_message_t *record = intake->records[intake->next];
+        if (intake->next + PREFETCH_RECORDS < intake->count)
+            prefetch(intake->records[intake->next + PREFETCH_RECORDS]);
         if (!take(intake, record))
             return INTAKE_NO_ROOM;
         intake->next++;
