@@ -4,7 +4,7 @@
 #include "engine/stages.h"
 
 enum {
-    DEAD_HEADER_COUNT = 4,
+    DEAD_HEADER_COUNT = 6,
     REASON_BYTES_MAX = 1000,
 };
 
@@ -26,7 +26,13 @@ static struct message *make_letter(const struct reader *reader, const struct eve
         if (old[i].name.size < strlen(DEAD_PREFIX) ||
             memcmp(old[i].name.data, DEAD_PREFIX, strlen(DEAD_PREFIX)) != 0)
             letter->headers[letter->header_count++] = old[i];
+    /* Only AMQP has properties for these two, and the body cannot be read without them. */
+    const struct pipeline_config *config = reader->config;
+    bool as_headers = config->sinks[config->sink_count - 1].type->wire != WIRE_AMQP;
     const struct header added[DEAD_HEADER_COUNT] = {
+        {SLICE("content-type"), as_headers ? letter->content_type : (struct slice){0}, HEADER_TEXT},
+        {SLICE("content-encoding"), as_headers ? letter->content_encoding : (struct slice){0},
+         HEADER_TEXT},
         {SLICE(DEAD_PREFIX "reason"),
          {event->reason, strnlen(event->reason, REASON_BYTES_MAX)},
          HEADER_TEXT},

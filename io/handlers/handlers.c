@@ -5,7 +5,6 @@
  * longer it is recalled, so that a slow event holds up only its own key. */
 #include "io/handlers/handlers.h"
 
-#include "base/backoff.h"
 #include <inttypes.h>
 
 #include "base/backoff.h"

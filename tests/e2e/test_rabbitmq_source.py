@@ -393,3 +393,13 @@ def test_source_and_dead_letters_log_in_by_certificate(baton, rabbitmq, make_que
 def test_wrong_password_is_an_error(baton, rabbitmq, make_queue, file):
     url = source(make_queue()).replace(rabbitmq.password, "wrong")
     assert "ACCESS_REFUSED" in baton.run(url, file).ends(1).lines("error")[0]
+
+
+def test_dead_letter_in_a_file_keeps_its_content_type_and_encoding(baton, make_queue, make_file):
+    queue, sink, dead = make_queue(), make_file(), make_file()
+    publish(queue, b"not gzip", content_type="text/plain", content_encoding="gzip")
+    baton.drain(source(queue), sink, "--dead-letters", dead.url)
+    (letter,) = dead.read()
+    assert letter.payload == b"not gzip" and not sink.read()
+    assert letter.headers["content-type"] == "text/plain"
+    assert letter.headers["content-encoding"] == "gzip"
