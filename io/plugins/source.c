@@ -237,7 +237,8 @@ static bool source_configure(struct source_config *config, struct error *error)
         return setting_fail(config->url, error,
                             "a program's source has one subscription, so handlers must share it");
     config->label = text_copy("the program's source");
-    config->subscriber = "source";
+    /* Ids are the source's own, so those of two pipelines must not meet in one store. */
+    config->subscriber = container_of(config, struct pipeline_config, source)->name;
     config->mode = &source_mode;
     config->store = &bare_store;
     return plugin_check(config->url, error);

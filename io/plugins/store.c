@@ -85,7 +85,7 @@ static void *store_open(struct reader *reader)
     struct own_store *store = allocate(sizeof *store);
     store->reader = reader;
     store->own = config->dedup.url->object;
-    store->subscriber = config->source.subscriber ? config->source.subscriber : config->name;
+    store->subscriber = config->source.subscriber;
     store->task.run = proceed;
     call_init(&store->call, &consulting, reader_core(reader), reader_log(reader));
     return store;

@@ -1,5 +1,6 @@
 """libbaton, as it is installed."""
 
+import gzip
 import json
 import os
 import re
@@ -91,6 +92,9 @@ def test_the_first_example_builds_by_pkg_config(libdir, db, file, tmp_path):
     environment = os.environ | {"PKG_CONFIG_PATH": libdir / "pkgconfig", "LD_LIBRARY_PATH": libdir}
     command = block("sh", "pkg-config").strip() + " -Wall -Wextra -Werror"
     run("sh", "-c", command, cwd=tmp_path, env=environment)
+    static = command.replace("$(pkg-config", "-l:libbaton.a $(pkg-config --static")
+    run("sh", "-c", static + " -o alone", cwd=tmp_path, env=environment)
+    assert "libbaton" not in run("readelf", "--dynamic", tmp_path / "alone")
     db.sql(ORDERS)
     run(tmp_path / "shop", db.url, file.url, env=environment)
     change, mail = file.read()
@@ -256,6 +260,28 @@ def test_a_save_waits_for_the_row_before_it_writes_the_event(library, app, db):
         waiting.result()
     states = [json.loads(event.payload) for event in db.events()]
     assert [(state["status"], state["total"]) for state in states] == [("new", 5), ("late", 5)]
+
+
+def test_entities_work_in_a_file_too(baton, db, make_file):
+    common, mail, audit = make_file(), make_file(), make_file()
+    entities = {
+        "orders": {"compressor": "gzip"},
+        "mail.*": {"to": mail},
+        "audit": {"table": "audit_outbox", "to": audit},
+    }
+    pipeline = {"from": db, "to": {"url": common, "key": "eu:{key}"}, "entities": entities}
+    path = baton.write_file({"pipelines": [pipeline]})
+    baton("init", "-c", path).ends()
+    for topic in ("orders", "mail.sent", "other"):
+        db.insert(topic)
+    db.insert("audit", table="audit_outbox")
+    baton("run", "-c", path, "--drain").ends()
+    packed, plain = common.read()
+    assert (gzip.decompress(packed.payload), plain.payload) == (b"body", b"body")
+    found = [(message.topic, message.key) for message in mail.read() + audit.read()]
+    assert found == [("mail.sent", "eu:k"), ("audit", "eu:k")]
+    names = db.sql("SELECT name FROM baton.pipelines ORDER BY name")
+    assert names == [("default",), ("default.audit",)]
 
 
 def test_start_up_can_be_cancelled(library, closed_port, file):

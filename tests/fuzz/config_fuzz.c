@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "io/handlers/handlers.h"
-#include "lib/config.h"
+#include "lib/builder.h"
 #include "lib/yaml_settings.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -50,7 +50,7 @@ void fuzz(struct slice input)
     struct error error = {0};
     struct config config = {0};
     struct setting *root = yaml_read_settings(PATH, &error);
-    if (root && config_read(&config, root, CONFIG_NEEDS_SINKS, &error))
+    if (root && builder_finish(&config, root, CONFIG_NEEDS_SINKS, &error))
         check_complete(&config);
     else
         invariant(error.permanent && strncmp(error.text, PATH ":", strlen(PATH ":")) == 0);

@@ -361,7 +361,7 @@ TEST(a_store_is_waited_for_and_remembers_only_what_was_handled)
     assert_int_equal(status.skipped, 1);
     assert_tape(&tape, "t k t b;");
     assert_true(memo.seen[2] && !memo.seen[3]);
-    assert_contains(logged.text, "deduplication store failed: no memo for");
+    assert_contains(logged.text, "deduplication store failed: no memo for shop");
 }
 
 static enum baton_verdict tally(void *context, const struct baton_delivery *delivery,
