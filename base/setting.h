@@ -51,6 +51,11 @@ static inline const char *setting_value(const struct setting *setting)
     return setting ? setting->value : NULL;
 }
 
+static inline void *setting_object(const struct setting *setting)
+{
+    return setting ? setting->object : NULL;
+}
+
 /* A single value or map counts as a list of one. */
 #define setting_for_each(item, list)                                                               \
     for (struct setting * (item) = (list)->kind == SETTING_LIST ? (list)->first : (list); (item);  \

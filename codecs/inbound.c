@@ -76,6 +76,8 @@ static bool read_settings(struct inbound_settings *settings, const struct settin
         !read_map(raytree_option_table, settings->raytree, raytree, error))
         return false;
     raytree->map = settings->raytree;
+    settings->body.own_serializer = setting_object(setting_find(map, "serializer"));
+    settings->body.own_compressor = setting_object(setting_find(map, "compressor"));
     char *name = slice_copy(option_choice(COMPRESSOR_NAMES, settings->compressor));
     settings->body.compressor = settings->compressor ? compressor_find(name) : NULL;
     free(name);

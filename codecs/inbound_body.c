@@ -43,8 +43,19 @@ static bool expand(struct body_decoder *decoder, const struct compressor *compre
     return true;
 }
 
+static bool is_for(const struct baton_coder *own, struct slice name)
+{
+    return own && own->name && name.size && names(name, own->name);
+}
+
 static bool convert(struct body_decoder *decoder, struct body *body, struct error *error)
 {
+    const struct body_settings *settings = decoder->settings;
+    if (is_for(settings->own_serializer, body->type)) {
+        body->type = (struct slice){0};
+        return coder_decode(settings->own_serializer, &body->bytes, settings->size_max,
+                            &decoder->converted, error);
+    }
     for (int kind = SERIALIZER_MSGPACK; kind < SERIALIZER_COUNT; kind++) {
         if (!names(body->type, serializers[kind].content_type))
             continue;
@@ -63,6 +74,13 @@ bool body_decode(struct body_decoder *decoder, struct body *body, struct error *
         return false;
     if (!body->bytes.data || decoder->settings->keep)
         return true;
+    const struct baton_coder *own = decoder->settings->own_compressor;
+    if (is_for(own, body->encoding)) {
+        if (!coder_decode(own, &body->bytes, decoder->settings->size_max, &decoder->expanded,
+                          error))
+            return false;
+        body->encoding = (struct slice){0};
+    }
     if (body->encoding.size && !names(body->encoding, "identity")) {
         const struct compressor *compressor = compressor_for_encoding(body->encoding);
         if (!compressor)

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "base/units.h"
+#include "codecs/coder.h"
 #include "codecs/compressor.h"
 #include "codecs/raytree_forms.h"
 
 struct body_settings {
     int64_t size_max;
-    bool keep; /* decode nothing */
+    bool keep;                                /* decode nothing */
+    const struct baton_coder *own_serializer; /* a library caller's, or null */
+    const struct baton_coder *own_compressor;
     /* RayTree's wire names neither of these. */
     int serializer;
     const struct compressor *compressor; /* null for none */

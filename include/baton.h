@@ -191,7 +191,7 @@ typedef bool baton_converter(void *context, struct baton_bytes input, struct bat
 struct baton_coder {
     const char *name;        /* a serializer's content type, or a compressor's content encoding */
     baton_converter *encode; /* for what is sent */
-    baton_converter *decode; /* for received messages that bear the name */
+    baton_converter *decode; /* in the section "decode", for messages that bear the name */
     void *context;
 };
 

@@ -92,8 +92,8 @@ def test_the_first_example_builds_by_pkg_config(libdir, db, file, tmp_path):
     environment = os.environ | {"PKG_CONFIG_PATH": libdir / "pkgconfig", "LD_LIBRARY_PATH": libdir}
     command = block("sh", "pkg-config").strip() + " -Wall -Wextra -Werror"
     run("sh", "-c", command, cwd=tmp_path, env=environment)
-    static = command.replace("$(pkg-config", "-l:libbaton.a $(pkg-config --static")
-    run("sh", "-c", static + " -o alone", cwd=tmp_path, env=environment)
+    flags = "$(pkg-config --cflags baton libpq) -l:libbaton.a $(pkg-config --static --libs baton)"
+    run("sh", "-c", f"cc shop.c -o alone -Wl,--as-needed {flags}", cwd=tmp_path, env=environment)
     assert "libbaton" not in run("readelf", "--dynamic", tmp_path / "alone")
     db.sql(ORDERS)
     run(tmp_path / "shop", db.url, file.url, env=environment)

@@ -243,6 +243,44 @@ TEST(an_entity_overrides_its_pipeline_which_overrides_the_defaults)
     assert_tape(&mail, "mail key-k mail SI [loud] [short];");
 }
 
+static bool repeat(void *context, struct baton_bytes input, struct baton_output *output,
+                   struct baton_error *error)
+{
+    (void)context, (void)error;
+    baton_write(output, input.data, input.size);
+    while (*input.data == '!' && baton_write(output, input.data, input.size))
+        continue;
+    return baton_write(output, input.data, input.size);
+}
+
+TEST(coders_decode_what_bears_their_names_within_the_size_limit)
+{
+    char path[] = "/tmp/baton-library-XXXXXX";
+    int fd = mkstemp(path);
+    const char *payloads[] = {"ab", "!", "cd"}, *types[] = {"loud", "loud", "other"};
+    for (size_t i = 0; i < count_of(payloads); i++)
+        dprintf(fd,
+                "{\"topic\":\"t\",\"key\":\"k\",\"payload\":\"%s\",\"headers\":"
+                "{\"content-type\":\"%s\",\"content-encoding\":\"half\"}}\n",
+                payloads[i], types[i]);
+    close(fd);
+    struct tape tape = {0};
+    struct baton_settings *pipeline;
+    struct baton_builder *builder = begin(NULL, &tape, &pipeline);
+    char *url = text_format("file:%s", path);
+    baton_set(pipeline, "from", url);
+    free(url);
+    baton_set(pipeline, "on_failure", "skip");
+    struct baton_settings *decode = baton_section(pipeline, "decode");
+    baton_set(decode, "max_size", "1KiB");
+    baton_use_serializer(decode, (struct baton_coder){"loud", .decode = shout});
+    baton_use_compressor(decode, (struct baton_coder){"half", .decode = repeat});
+    assert_int_equal(drain(builder).skipped, 1);
+    unlink(path);
+    assert_tape(&tape, "t k t ABAB;t k t cdcd [other];");
+    assert_contains(logged.text, "half makes more than 1024 bytes of its body");
+}
+
 struct reports {
     int64_t delivered[2];
     int ends;
@@ -494,6 +532,7 @@ RUN_TESTS(
     cmocka_unit_test(an_entity_with_its_own_outbox_inherits_the_rest_and_has_its_own_metrics),
     cmocka_unit_test(what_a_plug_in_refuses_is_a_dead_letter_with_its_reason),
     cmocka_unit_test(a_failure_that_has_nowhere_to_go_breaks_the_pipeline_and_settles_nothing),
+    cmocka_unit_test(coders_decode_what_bears_their_names_within_the_size_limit),
     cmocka_unit_test(a_store_is_waited_for_and_remembers_only_what_was_handled),
     cmocka_unit_test(handlers_get_the_entities_and_changes_that_they_ask_for),
     cmocka_unit_test(each_pipeline_without_a_source_reads_all_of_the_default_outbox),
