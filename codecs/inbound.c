@@ -170,8 +170,8 @@ static inline struct slice keep(char **out, struct slice text)
 {
     if (!text.data)
         return text;
-    struct slice copy = {*out, text.size};
-    *out = slice_put(*out, text);
+    struct slice copy = {memcpy(*out, text.data, text.size), text.size};
+    *out += text.size;
     return copy;
 }
 

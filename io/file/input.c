@@ -34,11 +34,9 @@ static void read_piece(struct job *job)
     if (input->fd < 0)
         input->fd = input->path ? open(input->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
                                 : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
-    if (input->fd < 0)
-        input->result = -errno;
-    else if (poll(&(struct pollfd){.fd = input->fd, .events = POLLIN}, 1, 0) <= 0)
+    if (input->fd >= 0 && poll(&(struct pollfd){.fd = input->fd, .events = POLLIN}, 1, 0) <= 0)
         input->result = -EAGAIN;
-    else if ((input->result = read(input->fd, input->piece, sizeof input->piece)) < 0)
+    else if (input->fd < 0 || (input->result = read(input->fd, input->piece, PIECE_BYTES)) < 0)
         input->result = -errno;
 }
 

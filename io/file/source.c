@@ -1,4 +1,5 @@
 /* Each start reads from the first line, and an event's id is its line number. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -57,7 +58,7 @@ static struct slice trim(struct slice line)
 {
     /* Not only on the first line, since files get concatenated. */
     slice_after(line, SLICE(BYTE_ORDER_MARK), &line);
-    while (line.size && memchr(" \t\r", line.data[line.size - 1], 3))
+    while (line.size && isspace((unsigned char)line.data[line.size - 1]))
         line.size--;
     return line;
 }
