@@ -17,7 +17,8 @@ struct inbound {
     struct received received;
     struct survey survey;
     struct body body;
-    struct slice fault; /* with its NUL */
+    size_t header_count; /* its event's */
+    struct slice fault;  /* with its NUL */
     struct error error;
 };
 
@@ -153,9 +154,11 @@ size_t inbound_take(struct inbound *inbound, const struct received *received)
     inbound->fault = (struct slice){0};
     if (!decode(inbound, &inbound->error))
         note_fault(inbound);
+    inbound->header_count = survey_kept_headers(&inbound->survey, message) +
+                            !!inbound->body.type.data + !!inbound->body.encoding.data;
 
     size_t size = sizeof(struct origin) + sizeof *message +
-                  (2 * message->header_count + OPENED_HEADERS_MAX) * sizeof(struct header) +
+                  (message->header_count + inbound->header_count) * sizeof(struct header) +
                   message->body.size + message->key.size + message->id.size + message->type.size +
                   message->content_type.size + message->content_encoding.size +
                   message->reply_to.size + received->topic.size + received->place.size +
@@ -207,7 +210,7 @@ void inbound_put(struct inbound *inbound, void *memory, struct event *event)
     struct message *message = (struct message *)(origin + 1);
     struct header *headers = (struct header *)(message + 1);
     event->headers = headers + count;
-    char *room = (char *)(event->headers + count + OPENED_HEADERS_MAX);
+    char *room = (char *)(event->headers + inbound->header_count);
     char *out = room + inbound->survey.room;
 
     *message = received->message;

@@ -90,6 +90,19 @@ static bool is_raytree(const struct survey *survey, const struct message *messag
     return !message->type.data;
 }
 
+/* Where the wire has no place of its own for one of baton's fields, it comes as a header. */
+static unsigned roles_taken(enum inbound_envelope envelope, const struct message *message)
+{
+    unsigned taken = BIT(ROLE_CONTENT_TYPE) | BIT(ROLE_CONTENT_ENCODING) |
+                     (message->key.data ? 0 : BIT(ROLE_KEY));
+    if (envelope == INBOUND_CLOUDEVENTS)
+        return taken | BIT(ROLE_CE_SPECVERSION) | BIT(ROLE_CE_ID) | BIT(ROLE_CE_TYPE);
+    if (envelope == INBOUND_RAYTREE)
+        return taken | BIT(ROLE_CORRELATION_ID);
+    return taken | (message->id.data ? 0 : BIT(ROLE_ID)) |
+           (message->type.data ? 0 : BIT(ROLE_TYPE));
+}
+
 void survey_make(struct survey *survey, const struct message *message, enum wire wire,
                  enum inbound_envelope envelope)
 {
@@ -111,6 +124,7 @@ void survey_make(struct survey *survey, const struct message *message, enum wire
                    : is_raytree(survey, message, wire) ? INBOUND_RAYTREE
                                                        : INBOUND_BATON;
     survey->envelope = envelope;
+    survey->taken = present & roles_taken(envelope, message);
     survey->room = envelope == INBOUND_CLOUDEVENTS ? name_bytes : 0;
     if (envelope == INBOUND_RAYTREE)
         survey->room = UUID_STR_LEN + value_of(survey, message, ROLE_ENTITY_TYPE).size + 1 +
@@ -190,32 +204,21 @@ static void open_cloudevents(const struct survey *survey, const struct message *
     }
 }
 
-/* Where the wire has no place of its own for one of baton's fields, it came as a header. Returns
- * the bit of a header that it took. */
-static unsigned take_field(const struct survey *survey, const struct message *message,
-                           enum role role, struct slice own, struct slice *field)
+static struct slice field_of(const struct survey *survey, const struct message *message,
+                             enum role role, struct slice own)
 {
-    *field = either(own, value_of(survey, message, role));
-    return own.data ? 0 : BIT(role);
+    return survey->taken & BIT(role) ? message->headers[survey->index[role]].value : own;
 }
 
 void survey_open(const struct survey *survey, const struct message *message, char *room,
                  struct event *event)
 {
-    unsigned taken = BIT(ROLE_CONTENT_TYPE) | BIT(ROLE_CONTENT_ENCODING) |
-                     take_field(survey, message, ROLE_KEY, message->key, &event->key);
-    event->message_id = message->id;
-    event->type = message->type;
+    event->key = field_of(survey, message, ROLE_KEY, message->key);
+    event->message_id = field_of(survey, message, ROLE_ID, message->id);
+    event->type = field_of(survey, message, ROLE_TYPE, message->type);
     event->time_us = message->time_us;
-    if (survey->envelope == INBOUND_BATON)
-        taken |= take_field(survey, message, ROLE_ID, message->id, &event->message_id) |
-                 take_field(survey, message, ROLE_TYPE, message->type, &event->type);
-    else if (survey->envelope == INBOUND_CLOUDEVENTS)
-        taken |= BIT(ROLE_CE_SPECVERSION) | BIT(ROLE_CE_ID) | BIT(ROLE_CE_TYPE);
-    else
-        taken |= BIT(ROLE_CORRELATION_ID);
     for (size_t i = 0; i < message->header_count; i++)
-        if (!(taken & BIT(survey->roles.data[i])))
+        if (!(survey->taken & BIT(survey->roles.data[i])))
             event->headers[event->header_count++] = message->headers[i];
     if (survey->envelope == INBOUND_CLOUDEVENTS)
         open_cloudevents(survey, message, room, event);

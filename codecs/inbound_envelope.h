@@ -35,14 +35,11 @@ enum role {
     ROLE_COUNT,
 };
 
-enum {
-    OPENED_HEADERS_MAX = 2, /* that an event has beyond its message's */
-};
-
 /* What one pass over a message's headers has found. It also holds for a copy of the message. */
 struct survey {
     enum inbound_envelope envelope;
     unsigned present; /* a bit for each role */
+    unsigned taken;   /* those of them whose headers the event does not keep */
     size_t index[ROLE_COUNT];
     struct buffer roles; /* a byte for each header */
     size_t room;         /* for the texts that survey_open writes */
@@ -50,6 +47,14 @@ struct survey {
 
 void survey_make(struct survey *survey, const struct message *message, enum wire wire,
                  enum inbound_envelope envelope);
+static inline size_t survey_kept_headers(const struct survey *survey, const struct message *message)
+{
+    size_t count = message->header_count;
+    for (unsigned taken = survey->taken; taken; taken &= taken - 1)
+        count--;
+    return count;
+}
+
 /* The body as it came, with its type and encoding from properties or headers. */
 struct body survey_body(const struct survey *survey, const struct message *message);
 /* Fails if the message lacks what its envelope requires. */

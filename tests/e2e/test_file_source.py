@@ -125,3 +125,8 @@ def test_a_silent_pipe_holds_up_neither_other_pipelines_nor_a_stop(baton, tmp_pa
 
 def test_a_missing_file_is_named(baton, file):
     baton.run("file:absent.jsonl", file).fails(1, "file:absent.jsonl", "No such file")
+
+
+def test_named_handlers_cannot_share_a_pipe(baton, closed_port):
+    handlers = [{"name": "mail", "url": f"http://127.0.0.1:{closed_port}/"}]
+    baton.run_file({"pipelines": [{"from": "stdin", "handlers": handlers}]}).fails(2, "use a file")

@@ -1,6 +1,5 @@
 """Deduplication in Redis."""
 
-import socket
 import subprocess
 from contextlib import closing
 
@@ -8,12 +7,13 @@ import pika
 import pytest
 
 from support.audit import ids
+from support.endpoint import Endpoint
 from support.lines import Pipe, numbered, write_lines
 from support.names import unique
 from support.proxy import Proxy
 from support.redis import Redis
 from support.services import ROOT, running
-from support.waiting import TIMEOUT_S, assert_stays, wait_until
+from support.waiting import assert_stays, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,12 @@ def redis(server):
 def pipe(tmp_path):
     with closing(Pipe(tmp_path)) as pipe:
         yield pipe
+
+
+@pytest.fixture
+def endpoint():
+    with closing(Endpoint().listen()) as endpoint:
+        yield endpoint
 
 
 @pytest.fixture
@@ -90,22 +96,58 @@ def test_raytree_s_keys(relay, redis, mode, handled):
     assert redis("GET", f"{theirs}:2") == ("1" if mode == "write" else None)
 
 
-def test_a_kill_between_check_and_handling_loses_nothing(baton, redis, queue, file):
+def test_named_handlers_have_keys_of_their_own(baton, tmp_path, redis, endpoint):
+    theirs = f"raytree:dedup:{redis.prefix}"
+    redis("SET", f"{theirs}:1:mail", "1")
+    pipeline = {
+        "from": write_lines(tmp_path, numbered([1, 2])),
+        "handlers": [{"name": name, "url": endpoint.at(name)} for name in ("audit", "mail")],
+        "dedup": f"{redis.url}&raytree_keys=honour&raytree_prefix={redis.prefix}",
+    }
+    baton.run_file({"pipelines": [pipeline]}).ends()
+    assert (ids(endpoint.read("audit")), ids(endpoint.read("mail"))) == (["1", "2"], ["2"])
+    assert redis.keys() == ["default.audit:1", "default.audit:2", "default.mail:2"]
+
+
+def publish(queue, names):
     with queue.channel() as channel:
         channel.confirm_delivery()
-        channel.basic_publish("", queue.name, b"{}", pika.BasicProperties(message_id="1"))
-    source = f"{queue.url}?queue={queue.name}"
-    with socket.create_server(("127.0.0.1", 0)) as handler:
-        handler.settimeout(TIMEOUT_S)
-        url = f"http://127.0.0.1:{handler.getsockname()[1]}/"
-        first = baton.run(source, url, "--dedup", redis.url)
-        with handler.accept()[0] as request:
-            assert request.recv(4) == b"POST"
-            first.kill()
+        for name in names:
+            channel.basic_publish("", queue.name, b"{}", pika.BasicProperties(message_id=name))
+
+
+def test_a_kill_between_check_and_handling_loses_nothing(baton, redis, queue, endpoint):
+    publish(queue, ["1"])
+    arguments = (f"{queue.url}?queue={queue.name}", endpoint, "--dedup", redis.url)
+    endpoint.answer = endpoint.hang
+    first = baton.run(*arguments)
+    wait_until(lambda: endpoint.requests, "the handler to be called")
+    first.kill()
     assert redis.keys() == []
-    baton.run(source, file, "--dedup", redis.url)
-    wait_until(lambda: ids(file.read()) == ["1"], "the redelivery")
+    endpoint.answer = lambda request: 200
+    baton.run(*arguments)
+    wait_until(lambda: ids(endpoint.read()) == ["1"], "the redelivery")
     wait_until(lambda: redis.keys() == [f"{queue.name}:1"], "the id to be stored")
+
+
+def test_a_lost_broker_connection_drops_the_open_questions(baton, cleanup, redis, queue, file):
+    """Their answers would otherwise be taken for those of the redeliveries."""
+    broker = cleanup.enter_context(closing(queue.proxy()))
+    store = cleanup.enter_context(closing(Proxy(redis.server.port)))
+    source = f"{broker.url}?queue={queue.name}"
+    process = baton.run(source, file, "--dedup", redis.url_with(port=store.port))
+    publish(queue, ["1"])
+    wait_until(redis.keys, "the first id")
+    store.freeze(after_bytes=10)
+    publish(queue, ["2", "1", "3"])
+    store.wait_until_frozen()
+    broker.cut()
+    process.wait_for_log("resuming")
+    store.thaw()
+    publish(queue, ["4", "5", "6"])
+    wait_until(lambda: len(redis.keys()) == 6, "all ids")
+    process.stop()
+    assert sorted(ids(file.read())) == list("123456")
 
 
 def test_it_waits_while_redis_is_down(baton, redis, pipe, file):
