@@ -315,8 +315,11 @@ static bool read_sinks(struct pipeline_config *pipeline, struct setting *to,
 
 static bool find_source_type(struct source_config *source, struct error *error)
 {
+    if (!source->url) {
+        source->type = &postgres_source;
+        return true;
+    }
     struct buffer forms = {0};
-    source->type = source->url ? NULL : source_types[0];
     for (const struct source_type *const *type = source_types; *type && !source->type; type++) {
         buffer_format(&forms, "%s%s", forms.size ? ", " : "", (*type)->url_form);
         if ((*type)->accepts(source->url->value))
