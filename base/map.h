@@ -17,6 +17,13 @@ struct map {
 };
 
 void *map_get(const struct map *map, uint64_t hash);
+
+static inline void map_prefetch(const struct map *map, uint64_t hash)
+{
+    if (map->slots)
+        __builtin_prefetch(&map->slots[hash & (map->capacity - 1)]);
+}
+
 /* Adds or replaces. */
 void map_put(struct map *map, uint64_t hash, void *value);
 void map_remove(struct map *map, uint64_t hash);

@@ -28,6 +28,17 @@ enum {
     CACHE_LINE_BYTES = 64,
 };
 
+/* Also takes the line from other cores' caches, which on x86-64 the builtin does only when it is
+ * compiled for a particular processor. */
+static inline void prefetch_for_writing(const void *memory)
+{
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw (%0)" : : "r"(memory));
+#else
+    __builtin_prefetch(memory, 1);
+#endif
+}
+
 static inline size_t round_up(size_t size, size_t multiple)
 {
     return (size + multiple - 1) / multiple * multiple;

@@ -4,12 +4,15 @@
  * uses only its own arena. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/units.h"
 #include "engine/arena.h"
 #include "engine/event.h"
 #include "engine/ledger.h"
 
 #define BATCH_BYTES (64 * KIB)
+#define PREFETCH_BYTES ((size_t)(2 * KIB))
 
 struct batch {
     struct ledger_entry entry;
@@ -56,7 +59,17 @@ static inline struct event *batch_add(struct batch *batch, size_t size)
         return NULL;
     struct event *event = (struct event *)(batch->data + batch->used);
     batch->used += size;
-    *event = (struct event){.batch = batch};
+    /* Another core has probably read this memory last, and must give it up. */
+    for (size_t offset = 0; offset < MIN(size, PREFETCH_BYTES); offset += CACHE_LINE_BYTES)
+        prefetch_for_writing((char *)event + PREFETCH_BYTES + offset);
+        /* In pieces, since compilers clear the whole with a string instruction, which is slow to
+         * start and stalls the reads that follow. */
+#pragma GCC unroll 16
+    for (size_t offset = 0; offset < sizeof *event; offset += CACHE_LINE_BYTES) {
+        memset((char *)event + offset, 0, MIN(sizeof *event - offset, (size_t)CACHE_LINE_BYTES));
+        atomic_signal_fence(memory_order_seq_cst);
+    }
+    event->batch = batch;
     return event;
 }
 

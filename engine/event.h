@@ -60,6 +60,7 @@ struct event {
 
     /* From routing. */
     uint64_t key_hash;
+    uint64_t id_hash; /* the screen's */
     struct slice routed_key;
     struct slice destination;
     struct slice routing_key;

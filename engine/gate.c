@@ -100,7 +100,10 @@ struct event *gate_pass(struct gate *gate)
             return event;
     }
     for (struct event *event; (event = chain_pop(&gate->fresh));) {
-        event_prefetch(gate->fresh.first);
+        const struct event *next = gate->fresh.first;
+        event_prefetch(next);
+        if (gate->exclusive && next && next->next)
+            map_prefetch(&gate->current, next->next->key_hash);
         event->sequence = gate->entered++;
         if (admit(gate, event) && take_turn(gate, event))
             return event;

@@ -6,6 +6,7 @@
 
 enum {
     IN_FLIGHT_MIN = 512,
+    LOOK_AHEAD_EVENTS = 4,
 };
 
 struct core *reader_core(const struct reader *reader)
@@ -200,13 +201,27 @@ static void turn_away(struct reader *reader, struct event *event)
     reader_conclude(reader, event);
 }
 
+/* Prefetches what it takes to conclude the event, which may be null. Returns the next. */
+static const struct event *look_ahead(const struct reader *reader, const struct event *event)
+{
+    if (!event)
+        return NULL;
+    event_prefetch(event->next);
+    map_prefetch(&reader->screen.firsts, event->id_hash);
+    return event->next;
+}
+
 void reader_receive(struct stage *stage, struct chain events)
 {
     struct reader *reader = container_of(stage, struct reader, stage);
     if (reader->state == READER_CLOSED)
         return;
     size_t stored = 0;
+    const struct event *ahead = events.first;
+    for (size_t i = 0; i < LOOK_AHEAD_EVENTS; i++)
+        ahead = look_ahead(reader, ahead);
     for (struct event *event; (event = chain_pop(&events));) {
+        ahead = look_ahead(reader, ahead);
         stored += event->outcome == OUTCOME_STORED && !event->dead;
         if (event->outcome == OUTCOME_STORED && event->dead)
             reader_count(&reader->dead_letters);

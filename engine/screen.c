@@ -6,10 +6,11 @@
 
 #include "engine/stages.h"
 
-static uint64_t hash_of(const struct event *event)
-{
-    return XXH3_64bits(event->message_id.data, event->message_id.size);
-}
+/* Each event waits for this many more, or for the end of the turn, while its place in the table of
+ * those in flight is fetched into the cache. */
+enum {
+    ARRIVALS_MAX = 8,
+};
 
 static bool is_exempt(const struct event *event)
 {
@@ -50,16 +51,17 @@ void dedup_answer(struct reader *reader, bool seen)
     send_unchecked(reader);
 }
 
-void screen_enter(struct reader *reader, struct event *event)
+static void admit(struct reader *reader)
 {
     struct screen *screen = &reader->screen;
-    event->batch->pending++;
+    struct event *event = chain_pop(&screen->arrivals);
+    screen->arrival_count--;
     if (is_exempt(event)) {
         chain_push(&screen->line, event);
         send_unchecked(reader);
         return;
     }
-    uint64_t hash = hash_of(event);
+    uint64_t hash = event->id_hash;
     struct event *first = map_get(&screen->firsts, hash);
     if (first && slice_equal(first->message_id, event->message_id)) {
         event->next = first->copies;
@@ -72,6 +74,31 @@ void screen_enter(struct reader *reader, struct event *event)
     reader->config->dedup.type->check(screen->store, event);
 }
 
+static void admit_all(struct task *task)
+{
+    struct reader *reader = container_of(task, struct reader, screen.arrivals_task);
+    while (reader->screen.arrivals.first)
+        admit(reader);
+}
+
+void screen_enter(struct reader *reader, struct event *event)
+{
+    struct screen *screen = &reader->screen;
+    if (!is_exempt(event)) {
+        event->id_hash = XXH3_64bits(event->message_id.data, event->message_id.size);
+        map_prefetch(&screen->firsts, event->id_hash);
+    } else if (!screen->arrivals.first && !screen->line.first) {
+        reader_dispatch(reader, event);
+        return;
+    }
+    event->batch->pending++;
+    chain_push(&screen->arrivals, event);
+    if (++screen->arrival_count == 1)
+        core_post(reader->stage.core, &screen->arrivals_task);
+    else if (screen->arrival_count > ARRIVALS_MAX)
+        admit(reader);
+}
+
 void screen_release(struct reader *reader, struct event *event, bool remember)
 {
     struct screen *screen = &reader->screen;
@@ -82,9 +109,8 @@ void screen_release(struct reader *reader, struct event *event, bool remember)
     /* Also after a rewind, which is just when the message will come again. */
     if (handled && remember)
         reader->config->dedup.type->remember(screen->store, event);
-    uint64_t hash = hash_of(event);
-    if (current && map_get(&screen->firsts, hash) == event)
-        map_remove(&screen->firsts, hash);
+    if (current && map_get(&screen->firsts, event->id_hash) == event)
+        map_remove(&screen->firsts, event->id_hash);
     for (struct event *copy; (copy = event->copies);) {
         event->copies = copy->next;
         if (!current || event->outcome == OUTCOME_UNSENT) {
@@ -107,6 +133,7 @@ static void report_progress(struct task *task)
 void screen_open(struct reader *reader)
 {
     const struct dedup_type *type = reader->config->dedup.type;
+    reader->screen.arrivals_task.run = admit_all;
     reader->screen.progress_task.run = report_progress;
     reader->screen.store = type ? type->open(reader) : NULL;
 }
@@ -124,6 +151,8 @@ void screen_rewind(struct reader *reader)
     if (type && type->rewind)
         type->rewind(screen->store);
     map_free(&screen->firsts);
+    chain_append(&screen->line, chain_take(&screen->arrivals));
+    screen->arrival_count = 0;
     for (struct event *event; (event = chain_pop(&screen->line));) {
         screen_release(reader, event, false);
         reader_finish(reader, event, false);
@@ -134,6 +163,7 @@ void screen_close(struct reader *reader)
 {
     if (reader->config->dedup.type)
         reader->config->dedup.type->close(reader->screen.store);
+    core_withdraw(reader->stage.core, &reader->screen.arrivals_task);
     core_withdraw(reader->stage.core, &reader->screen.progress_task);
     map_free(&reader->screen.firsts);
 }

@@ -51,6 +51,9 @@ struct parking {
 /* See screen.c. */
 struct screen {
     void *store;
+    struct chain arrivals;
+    size_t arrival_count;
+    struct task arrivals_task;
     struct chain line; /* the first awaits an answer */
     struct map firsts; /* of the events in flight, by message id */
     struct task progress_task;

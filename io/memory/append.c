@@ -8,8 +8,10 @@ enum {
     SPARES_MAX = 64,
 };
 
-/* Room can also come from expiry, which nobody announces. */
-#define EXPIRY_POLL_US (100 * MILLISECOND)
+/* A blocked writer is woken once there is room for a good run of adds. It also looks by itself, for
+ * less room than that and for what has expired. */
+#define WAKING_ROOM_BYTES ((size_t)(SPARES_MAX / 2 * CHUNK_BYTES))
+#define POLL_US (20 * MILLISECOND)
 
 void waiter_list(struct waiter **list, struct waiter *waiter)
 {
@@ -95,7 +97,8 @@ void chunk_release(struct journal *journal, struct chunk *chunk)
         } else {
             surplus = chunk;
         }
-        if (journal->blocked)
+        size_t cap = journal->box.options.memory_cap;
+        if (journal->blocked && journal->bytes + MIN(cap / 8, WAKING_ROOM_BYTES) <= cap)
             pthread_cond_broadcast(&journal->room);
         waiters_wake(&journal->awaiting_room);
     }
@@ -133,6 +136,8 @@ static void write_all(struct journal *journal, const struct supply *supply)
 {
     struct chunk *chunk = journal->last;
     size_t used = chunk ? chunk->used : 0;
+    /* First, so that it covers every record that a reader can see. */
+    atomic_store_explicit(&journal->added, journal->added + supply->count, memory_order_relaxed);
     for (size_t i = 0; i < supply->count; i++) {
         size_t size = supply->count == 1 ? supply->bytes : supply->measure(supply, i);
         if (!chunk || size > chunk->capacity - used) {
@@ -142,6 +147,8 @@ static void write_all(struct journal *journal, const struct supply *supply)
             used = 0;
         }
         struct record *record = (struct record *)(chunk->data + used);
+        for (size_t offset = 0; offset < MIN(size, AHEAD_BYTES); offset += CACHE_LINE_BYTES)
+            prefetch_for_writing((char *)record + AHEAD_BYTES + offset);
         memset(record, 0, offsetof(struct record, sizes));
         record->offset = used;
         record->size = size;
@@ -150,7 +157,6 @@ static void write_all(struct journal *journal, const struct supply *supply)
     }
     if (chunk)
         atomic_store_explicit(&chunk->used, used, memory_order_release);
-    journal->added += supply->count;
     waiters_wake(&journal->awaiting_records);
 }
 
@@ -237,7 +243,7 @@ bool journal_add(struct journal *journal, const struct supply *supply, struct ba
         int64_t left_us = options->wait_us < 0 ? INT64_MAX : began_us + options->wait_us - now_us;
         if (left_us <= 0)
             return fail_full(journal, now_us, error);
-        await_room(journal, supply, MIN(left_us, EXPIRY_POLL_US));
+        await_room(journal, supply, MIN(left_us, POLL_US));
     }
 }
 

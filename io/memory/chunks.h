@@ -3,6 +3,8 @@
 
 #include "io/memory/journal.h"
 
+#define AHEAD_BYTES ((size_t)(2 * KIB)) /* that writers and readers prefetch */
+
 /* These two need the append lock. */
 void waiter_list(struct waiter **list, struct waiter *waiter);
 void waiters_wake(struct waiter **list);

@@ -12,7 +12,7 @@ struct id_entry {
 
 enum {
     CAPACITY_MIN = 64,
-    BUCKETS_PER_ENTRY = 2,
+    BUCKETS_PER_ENTRY = 4,
     ENTRY_BYTES = sizeof(struct id_entry) + BUCKETS_PER_ENTRY * sizeof(uint64_t),
 };
 

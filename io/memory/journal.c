@@ -85,10 +85,8 @@ static bool tidy(struct journal *journal, bool at_cap, size_t budget, int64_t no
 {
     const struct baton_box_options *options = &journal->box.options;
     if (journal->oldest) {
-        pthread_mutex_lock(&journal->append);
         size_t count = journal->added - journal->removed;
         at_cap |= journal->blocked > 0;
-        pthread_mutex_unlock(&journal->append);
         size_t surplus = MAX(journal->surplus, box_surplus(options, count));
         journal->surplus = MIN(surplus, journal->dispatched);
     }
@@ -290,10 +288,13 @@ static size_t collect(struct journal *journal, struct subscription *subscription
         /* In this order, since a chunk that has a successor takes no more records. */
         struct chunk *next = chunk->next;
         size_t used = chunk->used;
+        size_t fetched = offset;
         while (offset < used && count < count_max) {
             struct record *record = record_at(chunk, offset);
-            /* The writer's core has them, and each one's place follows from the one before. */
-            __builtin_prefetch((char *)record + 16 * CACHE_LINE_BYTES, 1);
+            /* They are far away, and each one's place follows from the one before. */
+            for (fetched = MAX(fetched, offset); fetched < MIN(offset + AHEAD_BYTES, used);
+                 fetched += CACHE_LINE_BYTES)
+                prefetch_for_writing(chunk->data + fetched);
             offset += record->size;
             if (!(record->settled & bit))
                 records[count++] = record;

@@ -57,10 +57,10 @@ struct journal {
     struct chunk *spares;
     size_t spare_count;
     size_t bytes;
-    uint64_t added;
+    atomic_uint_least64_t added; /* scans read it without this lock, and `blocked` too */
     size_t readers;
-    size_t feeders; /* sinks that have yet to end */
-    size_t blocked; /* threads, at the cap */
+    size_t feeders;        /* sinks that have yet to end */
+    atomic_size_t blocked; /* threads, at the cap */
     pthread_cond_t room;
     struct waiter *awaiting_records;
     struct waiter *awaiting_room;

@@ -53,7 +53,9 @@ static void pass_on_settled(struct source *source)
 static void source_settled(void *self, struct event *event)
 {
     struct source *source = self;
-    source->settled[source->settled_count++] = *(struct record **)event_bytes(event);
+    struct record *record = *(struct record **)event_bytes(event);
+    prefetch_for_writing(record);
+    source->settled[source->settled_count++] = record;
     if (source->settled_count == 1)
         work_soon(source);
     else if (source->settled_count == SETTLED_RECORDS_MAX)
