@@ -166,6 +166,12 @@ size_t inbound_take(struct inbound *inbound, const struct received *received)
                   inbound->survey.room;
     for (size_t i = 0; i < message->header_count; i++)
         size += message->headers[i].name.size + message->headers[i].value.size;
+    /* Its identity is made of two of these. */
+    if (inbound->survey.envelope == INBOUND_CLOUDEVENTS) {
+        size += message->id.size + 1;
+        for (size_t i = 0; i < message->header_count; i++)
+            size += message->headers[i].value.size;
+    }
     return size + (is_decoded(inbound) ? inbound->body.bytes.size : 0);
 }
 
@@ -202,6 +208,16 @@ static void add_header(struct event *event, struct slice name, struct slice valu
         event->headers[event->header_count++] = (struct header){name, value, HEADER_TEXT};
 }
 
+/* A CloudEvent's id is unique only within its source, which is a URI and so has no space. */
+static struct slice identify(const struct event *event, char *out)
+{
+    struct slice source = event_header(event, SLICE("ce_source"));
+    if (!source.data)
+        return source;
+    char *end = slice_put(slice_put(slice_put(out, source), SLICE(" ")), event->message_id);
+    return (struct slice){out, end - out};
+}
+
 void inbound_put(struct inbound *inbound, void *memory, struct event *event)
 {
     const struct received *received = &inbound->received;
@@ -223,4 +239,6 @@ void inbound_put(struct inbound *inbound, void *memory, struct event *event)
     survey_open(&inbound->survey, message, room, event);
     add_header(event, SLICE("content-type"), keep(&out, inbound->body.type));
     add_header(event, SLICE("content-encoding"), keep(&out, inbound->body.encoding));
+    if (inbound->survey.envelope == INBOUND_CLOUDEVENTS)
+        origin->identity = identify(event, out);
 }

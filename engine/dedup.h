@@ -36,4 +36,11 @@ struct dedup_config {
     void *options;
 };
 
+/* What a store keeps of an event. */
+static inline struct slice dedup_identity(const struct event *event)
+{
+    return event->origin && event->origin->identity.data ? event->origin->identity
+                                                         : event->message_id;
+}
+
 void dedup_answer(struct reader *reader, bool seen);

@@ -35,7 +35,8 @@ struct origin {
     struct slice name;             /* tells it from the source's other events, such as a row's id */
     bool binary;                   /* the payload is no text */
     const struct message *message; /* as a subscriber received it, for a dead letter; or null */
-    const char *fault;             /* why the source could not make sense of it, or null */
+    struct slice identity; /* for deduplication, where the message id is not unique by itself */
+    const char *fault;     /* why the source could not make sense of it, or null */
 };
 
 struct chain {

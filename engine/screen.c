@@ -63,7 +63,7 @@ static void admit(struct reader *reader)
     }
     uint64_t hash = event->id_hash;
     struct event *first = map_get(&screen->firsts, hash);
-    if (first && slice_equal(first->message_id, event->message_id)) {
+    if (first && slice_equal(dedup_identity(first), dedup_identity(event))) {
         event->next = first->copies;
         first->copies = event;
         return;
@@ -85,7 +85,7 @@ void screen_enter(struct reader *reader, struct event *event)
 {
     struct screen *screen = &reader->screen;
     if (!is_exempt(event)) {
-        event->id_hash = XXH3_64bits(event->message_id.data, event->message_id.size);
+        event->id_hash = XXH3_64bits(dedup_identity(event).data, dedup_identity(event).size);
         map_prefetch(&screen->firsts, event->id_hash);
     } else if (!screen->arrivals.first && !screen->line.first) {
         reader_dispatch(reader, event);

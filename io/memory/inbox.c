@@ -268,13 +268,13 @@ static void *store_open(struct reader *reader)
 static void store_check(void *self, const struct event *event)
 {
     struct store *store = self;
-    dedup_answer(store->reader, contains(store->scope, store->shared, event->message_id));
+    dedup_answer(store->reader, contains(store->scope, store->shared, dedup_identity(event)));
 }
 
 static void store_remember(void *self, const struct event *event)
 {
     struct store *store = self;
-    add(store->scope, store->shared, event->message_id, reader_log(store->reader));
+    add(store->scope, store->shared, dedup_identity(event), reader_log(store->reader));
 }
 
 static void store_close(void *self)

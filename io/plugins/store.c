@@ -95,7 +95,7 @@ static void enlist(struct own_store *store, struct id_list *list, const struct e
 {
     if (list->count == 0)
         core_post(store->call.core, &store->task);
-    id_list_add(list, event->message_id);
+    id_list_add(list, dedup_identity(event));
 }
 
 static void store_check(void *dedup, const struct event *event)

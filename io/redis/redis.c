@@ -70,7 +70,7 @@ static void redis_check(void *dedup, const struct event *event)
         core_post(reader_core(redis->client.reader), &redis->flush_task);
     for (size_t i = 0; i < redis->forms_read; i++)
         redis->words[++redis->key_count].size =
-            append_key(&redis->text, &redis->forms[i], event->message_id);
+            append_key(&redis->text, &redis->forms[i], dedup_identity(event));
     if (redis->key_count + redis->forms_read >= COMMAND_WORDS_MAX)
         queue_questions(redis);
 }
@@ -80,7 +80,7 @@ static void redis_remember(void *dedup, const struct event *event)
     struct redis *redis = dedup;
     size_t start = redis->text.size;
     for (size_t i = 0; i < redis->forms_written; i++) {
-        size_t size = append_key(&redis->text, &redis->forms[i], event->message_id);
+        size_t size = append_key(&redis->text, &redis->forms[i], dedup_identity(event));
         struct slice words[] = {SLICE("SET"),
                                 {redis->text.data + start, size},
                                 SLICE("1"),

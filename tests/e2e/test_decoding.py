@@ -195,3 +195,10 @@ def test_a_body_of_gigabytes_is_refused_at_the_limit(baton, tmp_path, cleanup, f
     file.wait_for([Message("next", *[None] * 5)])
     status = Path(f"/proc/{relay.popen.pid}/status").read_text()
     assert int(status.partition("VmHWM:")[2].split()[0]) < 1 << 20  # in KiB
+
+
+def test_cloudevents_are_duplicates_only_within_their_source(baton, tmp_path, file):
+    sources = ["/a", "/b", "/a"]
+    lines = [line(b"x", {"ce_specversion": "1.0", "ce_id": "1", "ce_source": s}) for s in sources]
+    baton.run(write_lines(tmp_path, lines), file).ends()
+    assert [message.headers["ce_source"] for message in file.read()] == ["/a", "/b"]
