@@ -17,6 +17,11 @@ static size_t count_entries(const struct acks *acks)
     return acks->entries.size / sizeof(struct entry);
 }
 
+size_t acks_unsettled(const struct acks *acks)
+{
+    return count_entries(acks) - acks->settled;
+}
+
 void acks_expect(struct acks *acks, uint64_t tag)
 {
     struct entry entry = {.tag = tag};

@@ -11,6 +11,7 @@ struct acks {
     size_t settled;
 };
 
+size_t acks_unsettled(const struct acks *acks);
 /* Tags must rise. */
 void acks_expect(struct acks *acks, uint64_t tag);
 void acks_settle(struct acks *acks, uint64_t tag);

@@ -9,9 +9,9 @@
 #include "engine/pipeline.h"
 #include "io/rabbitmq/acks.h"
 #include "io/rabbitmq/delivery.h"
+#include "io/rabbitmq/flow.h"
 #include "io/rabbitmq/topology.h"
 
-#define CONSUMER_TAG "baton"
 #define ACK_DELAY_US (2 * MILLISECOND)
 #define COUNT_INTERVAL_US (200 * MILLISECOND)
 
@@ -41,6 +41,8 @@ struct consumer {
     struct inbound *inbound;
     struct connection connection;
     struct topology topology;
+    struct flow flow;
+    struct timer review_timer;
     enum state state;
     bool started;
     int64_t last_id;
@@ -53,17 +55,13 @@ struct consumer {
     /* A drain ends once it has what was in the queue, or others have taken the rest. */
     int64_t remaining;
     bool counting;
+    bool emptied;
     struct timer count_timer;
 };
 
 static struct consumer *consumer_of(struct connection *connection)
 {
     return container_of(connection, struct consumer, connection);
-}
-
-static void send_method(struct consumer *consumer, amqp_method_number_t method, void *fields)
-{
-    connection_send(&consumer->connection, SOURCE_CHANNEL, method, fields);
 }
 
 static bool is_draining(const struct consumer *consumer)
@@ -82,6 +80,11 @@ static void acknowledge(struct timer *timer)
 static void count_messages(struct timer *timer)
 {
     struct consumer *consumer = container_of(timer, struct consumer, count_timer);
+    /* Messages that are about to go back would be missed. */
+    if (consumer->state == CONSUMING && consumer->flow.state != FLOW_ON) {
+        timer_set(consumer->connection.core, timer, COUNT_INTERVAL_US);
+        return;
+    }
     consumer->counting = true;
     topology_find_queue(&consumer->topology);
 }
@@ -92,11 +95,27 @@ static void subscribe_if_ready(struct consumer *consumer)
         return;
     consumer->state = SUBSCRIBING;
     count_messages(&consumer->count_timer);
-    send_method(consumer, AMQP_BASIC_QOS_METHOD,
-                &(amqp_basic_qos_t){.prefetch_count = consumer->subscription->prefetch});
-    send_method(consumer, AMQP_BASIC_CONSUME_METHOD,
-                &(amqp_basic_consume_t){.queue = amqp_cstring_bytes(consumer->subscription->queue),
-                                        .consumer_tag = amqp_cstring_bytes(CONSUMER_TAG)});
+    flow_reset(&consumer->flow);
+    flow_start(&consumer->flow);
+}
+
+static void flow_again_if_room(struct consumer *consumer)
+{
+    if (consumer->state == CONSUMING && consumer->flow.state == FLOW_OFF &&
+        reader_room(consumer->reader, 1, 0, consumer->event_size))
+        flow_start(&consumer->flow);
+}
+
+static void review(struct timer *timer)
+{
+    struct consumer *consumer = container_of(timer, struct consumer, review_timer);
+    timer_set(consumer->connection.core, timer, flow_review_interval_us(&consumer->flow));
+    if (flow_review(&consumer->flow, acks_unsettled(&consumer->acks),
+                    consumer->delivery.state == DELIVERY_WHOLE)) {
+        consumer->emptied = false;
+        delivery_clear(&consumer->delivery);
+        connection_resume(&consumer->connection);
+    }
 }
 
 static void on_subscribed(struct consumer *consumer)
@@ -104,6 +123,8 @@ static void on_subscribed(struct consumer *consumer)
     consumer->state = CONSUMING;
     reconnect_worked(&consumer->connection.reconnect);
     log_info(reader_log(consumer->reader), "consuming queue %s", consumer->subscription->queue);
+    timer_set(consumer->connection.core, &consumer->review_timer,
+              flow_review_interval_us(&consumer->flow));
     if (!is_draining(consumer))
         return;
     reader_expect(consumer->reader, consumer->remaining);
@@ -116,24 +137,42 @@ static void on_subscribed(struct consumer *consumer)
 static void close_channel(struct consumer *consumer)
 {
     consumer->state = CLOSING;
-    send_method(consumer, AMQP_CHANNEL_CLOSE_METHOD,
-                &(amqp_channel_close_t){.reply_code = AMQP_REPLY_SUCCESS});
+    connection_send(&consumer->connection, SOURCE_CHANNEL, AMQP_CHANNEL_CLOSE_METHOD,
+                    &(amqp_channel_close_t){.reply_code = AMQP_REPLY_SUCCESS});
 }
 
 static void on_count(struct consumer *consumer, uint32_t ready)
 {
     consumer->counting = false;
-    if (consumer->state == SUBSCRIBING)
+    if (consumer->state == SUBSCRIBING) {
         consumer->remaining = ready;
-    else if (consumer->state == SYNCING)
+    } else if (consumer->state == SYNCING) {
         close_channel(consumer);
-    else if (consumer->state == HALTED)
+    } else if (consumer->state == HALTED) {
         reader_proceed(consumer->reader);
-    else if (consumer->state == CONSUMING && ready)
+    } else if (consumer->state == CONSUMING) {
         timer_set(consumer->connection.core, &consumer->count_timer, COUNT_INTERVAL_US);
-    else if (consumer->state == CONSUMING) /* Deliveries can trail a count, but not a cancel-ok. */
-        send_method(consumer, AMQP_BASIC_CANCEL_METHOD,
-                    &(amqp_basic_cancel_t){.consumer_tag = amqp_cstring_bytes(CONSUMER_TAG)});
+        /* Deliveries can trail a count, but not a cancel-ok. */
+        consumer->emptied = ready == 0 && consumer->flow.state == FLOW_ON;
+        if (consumer->emptied)
+            flow_cancel(&consumer->flow);
+    }
+}
+
+static void on_deliver(struct consumer *consumer, const amqp_basic_deliver_t *method)
+{
+    consumer->flow.last_tag = method->delivery_tag;
+    if (!consumer->flow.first_unwanted)
+        delivery_begin(&consumer->delivery, method, slice_of(consumer->subscription->queue));
+}
+
+static void on_flow_cancelled(struct consumer *consumer)
+{
+    flow_on_cancelled(&consumer->flow);
+    if (consumer->emptied)
+        reader_end(consumer->reader);
+    else
+        flow_again_if_room(consumer);
 }
 
 static void on_channel_closed(struct consumer *consumer, const amqp_channel_close_t *close)
@@ -145,7 +184,7 @@ static void on_channel_closed(struct consumer *consumer, const amqp_channel_clos
     connection_fail(&consumer->connection, &error);
 }
 
-static void on_cancelled(struct consumer *consumer)
+static void on_broker_cancel(struct consumer *consumer)
 {
     struct error error;
     error_set(&error, false,
@@ -163,15 +202,15 @@ static void on_method(struct connection *connection, uint16_t channel, amqp_meth
             consumer->state = IDLE;
         subscribe_if_ready(consumer);
     } else if (method == AMQP_BASIC_DELIVER_METHOD && consumer->state == CONSUMING) {
-        delivery_begin(&consumer->delivery, fields, slice_of(consumer->subscription->queue));
+        on_deliver(consumer, fields);
     } else if (method == AMQP_BASIC_CONSUME_OK_METHOD && consumer->state == SUBSCRIBING) {
         on_subscribed(consumer);
     } else if (method == AMQP_QUEUE_DECLARE_OK_METHOD) {
         on_count(consumer, ((amqp_queue_declare_ok_t *)fields)->message_count);
-    } else if (method == AMQP_BASIC_CANCEL_OK_METHOD) {
-        reader_end(consumer->reader);
+    } else if (method == AMQP_BASIC_CANCEL_OK_METHOD && consumer->state == CONSUMING) {
+        on_flow_cancelled(consumer);
     } else if (method == AMQP_BASIC_CANCEL_METHOD) {
-        on_cancelled(consumer);
+        on_broker_cancel(consumer);
     } else if (method == AMQP_CHANNEL_CLOSE_METHOD) {
         on_channel_closed(consumer, fields);
     } else if (method == AMQP_CHANNEL_CLOSE_OK_METHOD) {
@@ -208,7 +247,7 @@ static bool submit(struct consumer *consumer)
 static bool on_content(struct connection *connection, const struct frame *frame)
 {
     struct consumer *consumer = consumer_of(connection);
-    if (consumer->state != CONSUMING)
+    if (consumer->state != CONSUMING || consumer->flow.first_unwanted)
         return true;
     if (!delivery_add(&consumer->delivery, frame))
         return false;
@@ -230,11 +269,12 @@ static void on_closed(struct connection *connection)
     struct consumer *consumer = consumer_of(connection);
     bool had_deliveries = consumer->state >= CONSUMING && consumer->state != CLOSED;
     consumer->state = SETTING_UP;
-    consumer->counting = false;
+    consumer->counting = consumer->emptied = false;
     delivery_clear(&consumer->delivery);
     acks_clear(&consumer->acks);
     timer_cancel(&consumer->ack_timer);
     timer_cancel(&consumer->count_timer);
+    timer_cancel(&consumer->review_timer);
     if (had_deliveries)
         reader_rewind(consumer->reader);
 }
@@ -256,6 +296,8 @@ static void *consumer_open(struct reader *reader)
         .subscription = subscription,
         .inbound = inbound_open(config->decoding),
         .topology = {.connection = &consumer->connection, .subscription = subscription},
+        .flow = {.connection = &consumer->connection, .subscription = subscription},
+        .review_timer.fire = review,
         .ack_timer.fire = acknowledge,
         .count_timer.fire = count_messages,
     };
@@ -277,6 +319,7 @@ static void consumer_resume(void *source)
     struct consumer *consumer = source;
     if (consumer->delivery.state == DELIVERY_WHOLE && submit(consumer))
         connection_resume(&consumer->connection);
+    flow_again_if_room(consumer);
 }
 
 static void consumer_halt(void *source)
@@ -287,6 +330,7 @@ static void consumer_halt(void *source)
         return;
     consumer->state = HALTED;
     timer_cancel(&consumer->count_timer);
+    timer_cancel(&consumer->review_timer);
     delivery_clear(&consumer->delivery);
     connection_resume(&consumer->connection);
 }
@@ -295,7 +339,8 @@ static void consumer_settled(void *source, struct event *event)
 {
     struct consumer *consumer = source;
     acks_settle(&consumer->acks, ((struct receipt *)event_bytes(event))->tag);
-    if (consumer->acks.settled * ACKS_PER_PREFETCH >= (size_t)consumer->subscription->prefetch)
+    consumer->flow.settled++;
+    if (consumer->acks.settled * ACKS_PER_PREFETCH >= consumer->flow.prefetch)
         acknowledge(&consumer->ack_timer);
     else if (!timer_is_set(&consumer->ack_timer))
         timer_set(consumer->connection.core, &consumer->ack_timer, ACK_DELAY_US);
@@ -334,6 +379,7 @@ static void consumer_close(void *source)
     connection_stop(&consumer->connection);
     timer_cancel(&consumer->ack_timer);
     timer_cancel(&consumer->count_timer);
+    timer_cancel(&consumer->review_timer);
     acks_clear(&consumer->acks);
     delivery_free(&consumer->delivery);
     inbound_close(consumer->inbound);

@@ -248,17 +248,31 @@ def test_prefetch_limits_what_is_taken(baton, make_queue):
     assert stalled.read_to_end() == names
 
 
-def test_stalled_sink_keeps_the_connection_and_bounds_memory(baton, make_queue):
-    queue = make_queue()
-    names = fill(queue, 100, size=1_000_000)
-    stalled = Stalled(baton, source(queue, "&heartbeat=1s"), "--buffer", "256KiB")
-    assert_stays(lambda: state(queue).consumer_count == 1, 4, "heartbeats to go on")
+@on_queue_types
+def test_stalled_sink_gives_back_what_waits_and_keeps_order(baton, make_queue, arguments):
+    queue = make_queue(arguments=arguments)
+    names = fill(queue, 80, size=1_000_000)
+    stalled = Stalled(baton, source(queue, "&heartbeat=1s"), "--buffer", "4MiB")
+    stalled.relay.wait_for_log("lowering the prefetch")
+    wait_until(lambda: state(queue).message_count > 70, "the rest to be given back")
     assert stalled.read(len(names)) == names
+    stalled.relay.wait_for_log("raising the prefetch")
+    more = fill(queue, 5, first=len(names))
+    assert stalled.read(len(more)) == more
     status = Path(f"/proc/{stalled.relay.popen.pid}/status").read_text()
     sanitized = "san" in Path(f"/proc/{stalled.relay.popen.pid}/maps").read_text()
     assert sanitized or int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 60_000
     assert not stalled.relay.stop().lines("warning")
     assert stalled.read_to_end() == []
+
+
+def test_heartbeats_go_on_while_nothing_is_read(baton, make_queue):
+    queue = make_queue()
+    names = fill(queue, 3, size=300_000)
+    stalled = Stalled(baton, source(queue, "&heartbeat=1s"), "--buffer", "256KiB", "--drain")
+    assert_stays(lambda: not stalled.relay.lines("warning"), 3.5, "the connection to last")
+    assert stalled.read_to_end() == names
+    assert not stalled.relay.ends().lines("warning")
 
 
 def test_drain_ends_when_another_consumer_takes_the_rest(baton, make_queue):
