@@ -12,6 +12,7 @@ import pika
 import pytest
 
 from support.audit import assert_exactly_once, ids
+from support.endpoint import Endpoint
 from support.file import parse_line
 from support.names import unique
 from support.waiting import assert_stays, wait_until
@@ -251,17 +252,18 @@ def test_prefetch_limits_what_is_taken(baton, make_queue):
 @on_queue_types
 def test_stalled_sink_gives_back_what_waits_and_keeps_order(baton, make_queue, arguments):
     queue = make_queue(arguments=arguments)
-    names = fill(queue, 80, size=1_000_000)
+    names = fill(queue, 160, size=1_000_000)
     stalled = Stalled(baton, source(queue, "&heartbeat=1s"), "--buffer", "4MiB")
     stalled.relay.wait_for_log("lowering the prefetch")
-    wait_until(lambda: state(queue).message_count > 70, "the rest to be given back")
-    assert stalled.read(len(names)) == names
-    stalled.relay.wait_for_log("raising the prefetch")
-    more = fill(queue, 5, first=len(names))
-    assert stalled.read(len(more)) == more
+    wait_until(lambda: state(queue).message_count > 150, "the rest to be given back")
     status = Path(f"/proc/{stalled.relay.popen.pid}/status").read_text()
-    sanitized = "san" in Path(f"/proc/{stalled.relay.popen.pid}/maps").read_text()
-    assert sanitized or int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 60_000
+    assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 150 << 10
+    assert stalled.read(len(names)) == names
+    more = fill(queue, 300, first=len(names))
+    assert stalled.read(len(more)) == more
+    stalled.relay.wait_for_log("raising the prefetch")
+    last = fill(queue, 1, first=1000)
+    assert stalled.read(1) == last
     assert not stalled.relay.stop().lines("warning")
     assert stalled.read_to_end() == []
 
@@ -417,3 +419,31 @@ def test_dead_letter_in_a_file_keeps_its_content_type_and_encoding(baton, make_q
     assert letter.payload == b"not gzip" and not sink.read()
     assert letter.headers["content-type"] == "text/plain"
     assert letter.headers["content-encoding"] == "gzip"
+
+    baton.run(url, file).fails(1, "ACCESS_REFUSED")
+
+
+def test_slow_message_holds_back_no_acknowledgement_but_its_own(baton, make_queue, file, cleanup):
+    queue, endpoint = make_queue(), cleanup.enter_context(closing(Endpoint())).listen()
+    endpoint.answer = lambda request: (503, {"Retry-After": 600}) if request.id == "0" else 200
+    slow, *others = fill(queue, 50)
+    relay = baton.run(source(queue, "&prefetch=4"), endpoint)
+    wait_for_ids(endpoint, others)
+    relay.kill()
+    baton.run(source(queue), file)
+    wait_for_ids(file, [slow])
+
+
+def test_named_handlers_have_their_own_queues_and_dead_letters(baton, make_queue, cleanup):
+    queue, endpoint = delete(make_queue()), cleanup.enter_context(closing(Endpoint())).listen()
+    endpoint.answer = lambda request: 422 if request.path == "/mail" else 200
+    exchange = unique("exchange")
+    handlers = [{"name": name, "url": endpoint.at(name)} for name in ("mail", "audit")]
+    pipeline = {"from": source(queue, f"&exchange={exchange}"), "handlers": handlers}
+    relay = consuming(baton.run_file({"pipelines": [pipeline]}), 2)
+    publish(queue, b"body", exchange, message_id="m")
+    wait_for_ids(endpoint, ["m"])
+    relay.wait_for_log("dead-lettering").stop()
+    assert ids(endpoint.read("audit")) == ["m"]
+    assert state(queue, f"{queue.name}.mail.dead").message_count == 1
+    assert not exists(queue, f"{queue.name}.audit.dead")

@@ -16,10 +16,13 @@ ACKS_PER_PREFETCH = 4
 
 
 def measure(rig: Rig, relay_name: str, queue_type: str) -> Figures:
+    """Both get the prefetch with which the bare consumer is fastest."""
+    prefetch = best_prefetch(rig, queue_type)
     if relay_name == "bare":
-        return consume_bare(rig, queue_type, best_prefetch(rig, queue_type))
-    url = f"{rig.rabbitmq.url}?queue={QUEUE}"
-    return consume(rig, queue_type, "subscribe", url, rig.options.rabbitmq_events)
+        return consume_bare(rig, queue_type, prefetch)
+    url = f"{rig.rabbitmq.url}?queue={QUEUE}&prefetch={prefetch}"
+    figures = consume(rig, queue_type, "subscribe", url, rig.options.rabbitmq_events)
+    return {**figures, "prefetch": prefetch}
 
 
 def consume(rig: Rig, queue_type: str, *command: object) -> Figures:
