@@ -32,7 +32,7 @@ enum state {
 
 /* At the start of an event's memory. The properties, as they came, are at its end. */
 struct receipt {
-    alignas(max_align_t) uint64_t tag;
+    uint64_t tag;
 };
 
 struct consumer {
