@@ -425,7 +425,7 @@ def test_dead_letter_in_a_file_keeps_its_content_type_and_encoding(baton, make_q
 
 def test_slow_message_holds_back_no_acknowledgement_but_its_own(baton, make_queue, file, cleanup):
     queue, endpoint = make_queue(), cleanup.enter_context(closing(Endpoint())).listen()
-    endpoint.answer = lambda request: (503, {"Retry-After": 600}) if request.id == "0" else 200
+    endpoint.answer = lambda request: endpoint.hang(request) if request.id == "0" else 200
     slow, *others = fill(queue, 50)
     relay = baton.run(source(queue, "&prefetch=4"), endpoint)
     wait_for_ids(endpoint, others)
