@@ -408,7 +408,7 @@ def test_source_and_dead_letters_log_in_by_certificate(baton, rabbitmq, make_que
 
 def test_wrong_password_is_an_error(baton, rabbitmq, make_queue, file):
     url = source(make_queue()).replace(rabbitmq.password, "wrong")
-    assert "ACCESS_REFUSED" in baton.run(url, file).ends(1).lines("error")[0]
+    baton.run(url, file).fails(1, "ACCESS_REFUSED")
 
 
 def test_dead_letter_in_a_file_keeps_its_content_type_and_encoding(baton, make_queue, make_file):
@@ -419,8 +419,6 @@ def test_dead_letter_in_a_file_keeps_its_content_type_and_encoding(baton, make_q
     assert letter.payload == b"not gzip" and not sink.read()
     assert letter.headers["content-type"] == "text/plain"
     assert letter.headers["content-encoding"] == "gzip"
-
-    baton.run(url, file).fails(1, "ACCESS_REFUSED")
 
 
 def test_slow_message_holds_back_no_acknowledgement_but_its_own(baton, make_queue, file, cleanup):
