@@ -84,6 +84,14 @@ static void give_back(struct trip *trip, size_t from)
     trip->end = from;
 }
 
+static void pause_for(struct dispatcher *dispatcher, int64_t asked_us)
+{
+    struct timer *pause = &dispatcher->pause;
+    if (asked_us &&
+        (!timer_is_set(pause) || pause->due_us < core_now_us(dispatcher->core) + asked_us))
+        timer_set(dispatcher->core, pause, asked_us);
+}
+
 static void await_handler(struct dispatcher *dispatcher, struct event *event, const char *reason,
                           int64_t asked_us)
 {
@@ -93,9 +101,7 @@ static void await_handler(struct dispatcher *dispatcher, struct event *event, co
         log_warning(writer_log(dispatcher->writer), "%s; waiting for it", reason);
     int64_t delay_us = backoff_grown_us(UNAVAILABLE_DELAY_FIRST_US, 2, event->deferrals++,
                                         UNAVAILABLE_DELAY_MAX_US);
-    if (asked_us &&
-        (!timer_is_set(&dispatcher->pause) || dispatcher->pause.due_us < now_us + asked_us))
-        timer_set(core, &dispatcher->pause, asked_us);
+    pause_for(dispatcher, asked_us);
     writer_postponed(dispatcher->writer, event, asked_us ? asked_us : delay_us);
 }
 
@@ -141,6 +147,7 @@ static void report_failed_batch(struct trip *trip)
     }
     for (size_t i = 0; i < trip->count; i++)
         trip->events[i]->suspect = true;
+    pause_for(trip->dispatcher, trip->answer.retry_after_us);
     give_back(trip, 0);
 }
 

@@ -22,7 +22,9 @@ enum {
     STATUS_UNAUTHORIZED = 401,
     STATUS_UNPROCESSABLE = 422,
     STATUS_TOO_MANY_REQUESTS = 429,
-    STATUS_UNAVAILABLE = 503,
+    /* These and the one between them are how a proxy says that its backend is down. */
+    STATUS_BAD_GATEWAY = 502,
+    STATUS_GATEWAY_TIMEOUT = 504,
 };
 
 struct caller {
@@ -219,7 +221,7 @@ static void judge_status(CURL *curl, struct answer *answer)
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after_s);
     bool blameless = status == STATUS_UNAUTHORIZED || status == STATUS_TOO_MANY_REQUESTS ||
-                     status == STATUS_UNAVAILABLE;
+                     (status >= STATUS_BAD_GATEWAY && status <= STATUS_GATEWAY_TIMEOUT);
     answer->verdict = status / 100 == 2                ? BATON_HANDLED
                       : blameless                      ? BATON_UNAVAILABLE
                       : status == STATUS_UNPROCESSABLE ? BATON_REJECTED

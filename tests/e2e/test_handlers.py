@@ -218,7 +218,7 @@ def test_refused_connection_is_waited_out(baton, lines, silent_endpoint):
     assert_exactly_once(silent_endpoint.read(), events)
 
 
-@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("status", [429, 502, 503, 504])
 def test_busy_endpoint_uses_up_no_attempt(baton, lines, endpoint, status):
     event = lines.add()
     endpoint.answer = lambda request: status if len(endpoint.requests) < 3 else 200
@@ -232,6 +232,14 @@ def test_retry_after_is_honoured(baton, lines, endpoint, status, keys):
     events = lines.fill(2, keys)
     endpoint.answer = lambda _: 200 if endpoint.requests[1:] else (status, {"Retry-After": 1})
     baton.drain(lines, endpoint, "--concurrency", 1)
+    assert_exactly_once(endpoint.read(), events)
+    assert endpoint.requests[1].time - endpoint.requests[0].time >= 1
+
+
+def test_retry_after_is_honoured_for_a_failed_batch(baton, lines, endpoint):
+    events = lines.fill(6, keys=1)
+    endpoint.answer = lambda _: 200 if endpoint.requests[1:] else (500, {"Retry-After": 1})
+    baton.drain(lines, endpoint, "--batch", 20, "--concurrency", 1)
     assert_exactly_once(endpoint.read(), events)
     assert endpoint.requests[1].time - endpoint.requests[0].time >= 1
 
