@@ -48,6 +48,7 @@ struct waiter {
     bool listed;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its own cache lines. */
 struct journal {
     struct box box;
     bool broadcast; /* each pipeline has a subscription of its own */

@@ -53,7 +53,7 @@ static inline size_t record_size(size_t header_count, size_t text_size)
 static inline char *record_put(char *out, uint32_t *size, struct slice text)
 {
     *size = text.data ? text.size : RECORD_NULL;
-    return slice_put(out, text);
+    return text.data ? slice_put(out, text) : out;
 }
 
 static inline char *record_put_header(char *out, struct record_header *place, struct header header)

@@ -289,6 +289,26 @@ TEST(an_inbox_outlasts_its_relay_but_lets_a_dispatch_by_id_pass)
     baton_outbox_free(outbox);
 }
 
+TEST(the_dedup_map_sets_the_inbox)
+{
+    struct baton_outbox *outbox = baton_outbox_new(NULL, NULL);
+    struct notes notes = NOTES;
+    struct baton_builder *builder = new_builder();
+    struct baton_settings *pipeline = from_outbox(builder, "p", outbox);
+    baton_set(baton_section(pipeline, "dedup"), "entry_limit", "4");
+    baton_set(baton_section(pipeline, "dedup"), "fraction_kept", "0.25");
+    baton_handle(pipeline, NULL, 0, note_payload, &notes);
+    struct baton *baton = start(builder, BATON_RUN);
+    for (const char *letter = "abcdaedc"; *letter; letter++) {
+        add_letters(outbox, (char[]){*letter, '\0'});
+        while (baton_outbox_status(outbox).pending)
+            sched_yield();
+    }
+    assert_true(baton_free(baton));
+    assert_noted(&notes, "abcdec");
+    baton_outbox_free(outbox);
+}
+
 TEST(isolated_handlers_each_get_every_entry)
 {
     struct baton_outbox *outbox = baton_outbox_new(NULL, NULL);
@@ -421,7 +441,7 @@ struct lane {
 static void *write_lane(void *argument)
 {
     struct lane *lane = argument;
-    unsigned seed = lane->key;
+    unsigned seed = (unsigned char)lane->key;
     int32_t numbers[BATCH_MAX];
     struct baton_event events[BATCH_MAX];
     for (int32_t next = 0; next < EVENTS_EACH;) {
@@ -493,6 +513,7 @@ RUN_TESTS(cmocka_unit_test(an_event_passes_outbox_and_queue_unchanged),
           cmocka_unit_test(nothing_is_lost_when_a_sink_fails_for_good),
           cmocka_unit_test(a_missing_id_is_logged_and_the_others_are_dispatched),
           cmocka_unit_test(an_inbox_outlasts_its_relay_but_lets_a_dispatch_by_id_pass),
+          cmocka_unit_test(the_dedup_map_sets_the_inbox),
           cmocka_unit_test(isolated_handlers_each_get_every_entry),
           cmocka_unit_test(a_queue_gives_each_event_to_one_pipeline_unless_it_broadcasts),
           cmocka_unit_test(a_queue_takes_dead_letters_with_their_reason),
