@@ -129,8 +129,12 @@ static void miss_deadline(struct timer *timer)
                     "%zu events were not acknowledged in time; the next start sends them again",
                     reader->in_flight);
     else
-        log_warning(reader_log(reader), "the database did not record the last deliveries in time; "
-                                        "the next start may repeat them");
+        log_warning(reader_log(reader),
+                    "the %s did not record the last deliveries in time; the next start may repeat "
+                    "them",
+                    screen_is_busy(reader)              ? "deduplication store"
+                    : reader->config->source.subscriber ? "source"
+                                                        : "database");
     timer_set(reader->stage.core, timer, last_save_us(reader));
     release(reader);
 }
