@@ -57,7 +57,7 @@ struct event {
     bool unique; /* its source vouches that it is no duplicate, whatever its id */
     uint32_t size;
     void *place;
-    struct chain followers; /* the key gate's */
+    struct chain followers; /* the key gate's, and before that the screen's */
 
     /* From routing. */
     uint64_t key_hash;

@@ -117,6 +117,26 @@ static bool choose_sink(const struct pipeline_config *config, const struct event
     return true;
 }
 
+/* Returns false, with the error, if the event has had to fall back on its own topic and key. */
+static bool route_event(const struct pipeline_config *config, struct event *event, size_t *sink,
+                        struct error *error)
+{
+    struct arena *arena = &event->batch->arenas[READER_ARENA];
+    bool routed = choose_sink(config, event, sink)
+                      ? route_apply(&config->sinks[*sink].route, event, arena, error)
+                      : route_refuse(&config->sinks[*sink].route, event, error);
+    if (!routed)
+        route_fall_back(event);
+    return routed;
+}
+
+void reader_find_key(struct reader *reader, struct event *event)
+{
+    size_t sink;
+    struct error error;
+    route_event(reader->config, event, &sink, &error);
+}
+
 void reader_dispatch(struct reader *reader, struct event *event)
 {
     const struct pipeline_config *config = reader->config;
@@ -125,15 +145,9 @@ void reader_dispatch(struct reader *reader, struct event *event)
     if (event->origin && event->origin->fault && event->outcome == OUTCOME_PENDING && !event->dead)
         event_reject(event, arena, event->origin->fault);
     size_t sink;
-    bool routed = choose_sink(config, event, &sink)
-                      ? route_apply(&config->sinks[sink].route, event, arena, &error)
-                      : route_refuse(&config->sinks[sink].route, event, &error);
     /* It goes through a writer all the same, so that events which fail alike queue up in order. */
-    if (!routed) {
-        route_fall_back(event);
-        if (event->outcome == OUTCOME_PENDING)
-            event_reject(event, arena, error.text);
-    }
+    if (!route_event(config, event, &sink, &error) && event->outcome == OUTCOME_PENDING)
+        event_reject(event, arena, error.text);
     size_t shard = route_shard(event->key_hash, config->shards);
     event->writer = reader->pipeline->first_writers[sink];
     if (!config->sinks[sink].type->single_writer)

@@ -1,7 +1,8 @@
 /* Keeps a subscriber's duplicates from its sinks.
  *
  * Events wait in line for the store's answers, so they keep their order. A copy of an event that is
- * still in flight waits behind that one: it is a duplicate only if the first gets handled. */
+ * still in flight waits behind that one: it is a duplicate only if the first gets handled. So it
+ * may yet be sent, and the later events of its key wait behind it, as its followers. */
 #include <xxhash.h>
 
 #include "engine/stages.h"
@@ -51,11 +52,32 @@ void dedup_answer(struct reader *reader, bool seen)
     send_unchecked(reader);
 }
 
-static void admit(struct reader *reader)
+/* The waiting copy that holds up the event's key, or null. The event must have its key. */
+static struct event *find_holder(const struct screen *screen, const struct event *event)
+{
+    return event->routed_key.data ? map_get(&screen->holders, event->key_hash) : NULL;
+}
+
+static void await_first(struct reader *reader, struct event *copy, struct event *first)
+{
+    copy->next = first->copies;
+    first->copies = copy;
+    reader_find_key(reader, copy);
+    if (copy->routed_key.data)
+        map_put(&reader->screen.holders, copy->key_hash, copy);
+}
+
+static void examine(struct reader *reader, struct event *event)
 {
     struct screen *screen = &reader->screen;
-    struct event *event = chain_pop(&screen->arrivals);
-    screen->arrival_count--;
+    if (screen->holders.count) {
+        reader_find_key(reader, event);
+        struct event *holder = find_holder(screen, event);
+        if (holder) {
+            chain_push(&holder->followers, event);
+            return;
+        }
+    }
     if (is_exempt(event)) {
         chain_push(&screen->line, event);
         send_unchecked(reader);
@@ -64,14 +86,19 @@ static void admit(struct reader *reader)
     uint64_t hash = event->id_hash;
     struct event *first = map_get(&screen->firsts, hash);
     if (first && slice_equal(dedup_identity(first), dedup_identity(event))) {
-        event->next = first->copies;
-        first->copies = event;
+        await_first(reader, event, first);
         return;
     }
     if (!first)
         map_put(&screen->firsts, hash, event);
     chain_push(&screen->line, event);
     reader->config->dedup.type->check(screen->store, event);
+}
+
+static void admit(struct reader *reader)
+{
+    reader->screen.arrival_count--;
+    examine(reader, chain_pop(&reader->screen.arrivals));
 }
 
 static void admit_all(struct task *task)
@@ -87,7 +114,7 @@ void screen_enter(struct reader *reader, struct event *event)
     if (!is_exempt(event)) {
         event->id_hash = XXH3_64bits(dedup_identity(event).data, dedup_identity(event).size);
         map_prefetch(&screen->firsts, event->id_hash);
-    } else if (!screen->arrivals.first && !screen->line.first) {
+    } else if (!screen->arrivals.first && !screen->line.first && !screen->holders.count) {
         reader_dispatch(reader, event);
         return;
     }
@@ -97,6 +124,18 @@ void screen_enter(struct reader *reader, struct event *event)
         core_post(reader->stage.core, &screen->arrivals_task);
     else if (screen->arrival_count > ARRIVALS_MAX)
         admit(reader);
+}
+
+static void resume_key(struct reader *reader, struct chain followers)
+{
+    while (followers.first) {
+        /* All at once, or a key with many copies would take quadratic time. */
+        struct event *holder = find_holder(&reader->screen, followers.first);
+        if (holder)
+            chain_append(&holder->followers, chain_take(&followers));
+        else
+            examine(reader, chain_pop(&followers));
+    }
 }
 
 void screen_release(struct reader *reader, struct event *event, bool remember)
@@ -113,15 +152,19 @@ void screen_release(struct reader *reader, struct event *event, bool remember)
         map_remove(&screen->firsts, event->id_hash);
     for (struct event *copy; (copy = event->copies);) {
         event->copies = copy->next;
+        struct chain followers = chain_take(&copy->followers);
+        if (current && copy->routed_key.data)
+            map_remove(&screen->holders, copy->key_hash);
         if (!current || event->outcome == OUTCOME_UNSENT) {
-            reader_finish(reader, copy, false);
-            continue;
-        }
-        copy->batch->pending--;
-        if (handled)
+            for (; copy; copy = chain_pop(&followers))
+                reader_finish(reader, copy, false);
+        } else if (handled) {
+            copy->batch->pending--;
             drop(reader, copy);
-        else
-            screen_enter(reader, copy);
+        } else {
+            examine(reader, copy);
+        }
+        resume_key(reader, followers);
     }
 }
 
@@ -151,6 +194,7 @@ void screen_rewind(struct reader *reader)
     if (type && type->rewind)
         type->rewind(screen->store);
     map_free(&screen->firsts);
+    map_free(&screen->holders);
     chain_append(&screen->line, chain_take(&screen->arrivals));
     screen->arrival_count = 0;
     for (struct event *event; (event = chain_pop(&screen->line));) {
@@ -166,4 +210,5 @@ void screen_close(struct reader *reader)
     core_withdraw(reader->stage.core, &reader->screen.arrivals_task);
     core_withdraw(reader->stage.core, &reader->screen.progress_task);
     map_free(&reader->screen.firsts);
+    map_free(&reader->screen.holders);
 }

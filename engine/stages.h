@@ -54,8 +54,9 @@ struct screen {
     struct chain arrivals;
     size_t arrival_count;
     struct task arrivals_task;
-    struct chain line; /* the first awaits an answer */
-    struct map firsts; /* of the events in flight, by message id */
+    struct chain line;  /* the first awaits an answer */
+    struct map firsts;  /* of the events in flight, by message id */
+    struct map holders; /* the copies that wait, by key */
     struct task progress_task;
 };
 
@@ -191,6 +192,8 @@ void writer_init(struct writer *writer, struct pipeline *pipeline, struct core *
 /* Between the reader's parts: reader.c moves live events, parking.c moves parked ones, and
  * lifecycle.c decides when. */
 void reader_receive(struct stage *stage, struct chain events);
+/* Sets the key that the event will be ordered by. */
+void reader_find_key(struct reader *reader, struct event *event);
 /* Routes the event and sends it to its worker. */
 void reader_dispatch(struct reader *reader, struct event *event);
 /* A live event is no longer in flight. Unless it is settled, the position never passes it. */
