@@ -288,6 +288,18 @@ void baton_stop(struct baton *baton)
         pipeline_stop(baton->members[i].pipeline);
 }
 
+static void free_default_outbox(struct baton *relay)
+{
+    size_t pending = baton_outbox_status(relay->outbox).pending;
+    struct log log = {.write = write_line, .context = relay->members};
+    if (pending)
+        log_warning(&log,
+                    "%zu events in the default outbox were not dispatched, and are lost; wait "
+                    "until baton_outbox_status shows none pending before baton_free",
+                    pending);
+    baton_outbox_free(relay->outbox);
+}
+
 bool baton_free(struct baton *baton)
 {
     if (!baton)
@@ -307,7 +319,7 @@ bool baton_free(struct baton *baton)
         config_free(baton->adopted);
     free(baton->adopted);
     if (baton->outbox)
-        baton_outbox_free(baton->outbox);
+        free_default_outbox(baton);
     release(baton);
     return true;
 }

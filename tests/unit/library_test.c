@@ -450,6 +450,20 @@ TEST(each_pipeline_without_a_source_reads_all_of_the_default_outbox)
     assert_int_equal(second, 2);
 }
 
+TEST(events_left_in_the_default_outbox_are_reported)
+{
+    struct baton_settings *pipeline;
+    struct baton_builder *builder = begin(NULL, NULL, &pipeline);
+    atomic_int handled = 0;
+    baton_handle(pipeline, NULL, 0, tally, &handled);
+    struct baton *baton = start(builder, BATON_DRAIN);
+    assert_true(baton_wait(baton, PATIENCE_MS, NULL));
+    struct baton_event events[] = {EVENT("1", "t", "k", "a"), EVENT("2", "t", "k", "b")};
+    assert_true(baton_outbox_add(baton_default_outbox(baton), events, count_of(events), NULL));
+    assert_true(baton_free(baton));
+    assert_contains(logged.text, "warning 2 events in the default outbox were not dispatched");
+}
+
 TEST(it_runs_until_it_is_stopped)
 {
     struct shelf shelf = {0};
@@ -536,5 +550,6 @@ RUN_TESTS(
     cmocka_unit_test(a_store_is_waited_for_and_remembers_only_what_was_handled),
     cmocka_unit_test(handlers_get_the_entities_and_changes_that_they_ask_for),
     cmocka_unit_test(each_pipeline_without_a_source_reads_all_of_the_default_outbox),
+    cmocka_unit_test(events_left_in_the_default_outbox_are_reported),
     cmocka_unit_test(it_runs_until_it_is_stopped), cmocka_unit_test(a_loaded_file_can_be_amended),
     cmocka_unit_test(mistakes_are_reported_at_the_start))
