@@ -354,6 +354,14 @@ static bool can_read(const struct member *member)
     return member->reading && member->assigned;
 }
 
+/* librdkafka reads on behind such a batch, which the next commit would pass, or else fetches it
+ * again for ever. */
+static bool means_unreadable(rd_kafka_resp_err_t code)
+{
+    return code == RD_KAFKA_RESP_ERR__BAD_MSG || code == RD_KAFKA_RESP_ERR__BAD_COMPRESSION ||
+           code == RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED;
+}
+
 static void read_records(struct task *task)
 {
     struct member *member = container_of(task, struct member, record_task);
@@ -365,8 +373,13 @@ static void read_records(struct task *task)
         struct error error;
         rd_kafka_resp_err_t code = intake->trouble;
         intake->trouble = RD_KAFKA_RESP_ERR_NO_ERROR;
-        if (!judge_error(member, code, intake->error.text, &error))
+        if (means_unreadable(code)) {
+            error_set(&error, true, "%s: cannot read a batch of records: %s",
+                      member->reconnect.label, intake->error.text);
+            reader_fail(member->reader, &error);
+        } else if (!judge_error(member, code, intake->error.text, &error)) {
             replace_consumer(member, false, &error);
+        }
     }
     if (!can_read(member))
         return;

@@ -256,6 +256,19 @@ def test_broker_outage_is_waited_out(baton, group, topic, file, cleanup):
     assert_exactly_once(file.read(), events)
 
 
+def test_commit_does_not_pass_a_damaged_batch(baton, group, topic, file, cleanup):
+    proxy = cleanup.enter_context(closing(topic.proxy()))
+    edit = proxy.edit_reply
+    proxy.edit_reply = lambda data: edit(data).replace(b"5.....", b"5....!")
+    before = group.write(5, partition=0)
+    rest = group.write(1, partition=0) + group.write(3, partition=0)
+    url = group.url_at(proxy.url) + "&check.crcs=true"
+    baton.run(url, file, "--drain").fails(1, "cannot read a batch", "CRC32C")
+    assert_exactly_once(file.read(), before)
+    baton.drain(group, file)
+    assert_exactly_once(file.read(), before + rest)
+
+
 def test_stop_does_not_wait_for_a_silent_broker(baton, group, topic, file, cleanup):
     proxy = cleanup.enter_context(closing(topic.proxy()))
     group.write(10)
