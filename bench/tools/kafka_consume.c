@@ -1,8 +1,10 @@
 /* The bare consume loop that baton is compared with. As a group's only member it takes COUNT
- * records in batches, and looks at none. Prints the same JSON as subscribe.c. */
+ * records in batches, and looks at none, unless READS_IDS is 1: then it finds each one's id header,
+ * as any deduplication must. Prints the same JSON as subscribe.c. */
 #include "tool.h"
 
 #include <librdkafka/rdkafka.h>
+#include <stdbool.h>
 
 enum {
     BATCH = 1000,
@@ -31,8 +33,17 @@ static rd_kafka_t *join(rd_kafka_conf_t *conf, const char *topic)
     return consumer;
 }
 
+static bool has_id(const rd_kafka_message_t *record)
+{
+    rd_kafka_headers_t *headers;
+    const void *id;
+    size_t size;
+    return !rd_kafka_message_headers(record, &headers) &&
+           !rd_kafka_header_get_last(headers, "id", &id, &size);
+}
+
 /* Returns how many it took. */
-static int64_t take(rd_kafka_queue_t *queue, int64_t wanted)
+static int64_t take(rd_kafka_queue_t *queue, int64_t wanted, bool reads_ids)
 {
     rd_kafka_message_t *records[BATCH];
     ssize_t count = rd_kafka_consume_batch_queue(queue, SILENCE_MS_MAX, records,
@@ -42,6 +53,8 @@ static int64_t take(rd_kafka_queue_t *queue, int64_t wanted)
     for (ssize_t i = 0; i < count; i++) {
         if (records[i]->err)
             tool_fail("%s", rd_kafka_message_errstr(records[i]));
+        if (reads_ids && !has_id(records[i]))
+            tool_fail("a record has no id");
         rd_kafka_message_destroy(records[i]);
     }
     return count;
@@ -49,23 +62,24 @@ static int64_t take(rd_kafka_queue_t *queue, int64_t wanted)
 
 int main(int argc, char **argv)
 {
-    if (argc < 5 || argc % 2 == 0)
-        tool_fail("usage: SERVERS TOPIC GROUP COUNT [PROPERTY VALUE]...");
+    if (argc < 6 || argc % 2)
+        tool_fail("usage: SERVERS TOPIC GROUP COUNT READS_IDS [PROPERTY VALUE]...");
     int64_t count = tool_number(argv[4]);
+    bool reads_ids = tool_number(argv[5]);
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     set(conf, "bootstrap.servers", argv[1]);
     set(conf, "group.id", argv[3]);
     set(conf, "auto.offset.reset", "earliest");
     set(conf, "socket.nagle.disable", "true");
-    for (int i = 5; i < argc; i += 2)
+    for (int i = 6; i < argc; i += 2)
         set(conf, argv[i], argv[i + 1]);
     rd_kafka_t *consumer = join(conf, argv[2]);
     rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(consumer);
 
-    int64_t taken = take(queue, 1);
+    int64_t taken = take(queue, 1, reads_ids);
     int64_t first_us = tool_now_us();
     while (taken < count)
-        taken += take(queue, count - taken);
+        taken += take(queue, count - taken, reads_ids);
     tool_report_rate(count, tool_now_us() - first_us);
 
     rd_kafka_queue_destroy(queue);

@@ -19,7 +19,9 @@ BARE_PROPERTIES = {"queued.min.messages": 10_000_000, "queued.max.messages.kbyte
 def measure(rig: Rig, relay_name: str) -> Figures:
     fill(rig)
     if relay_name == "bare":
-        return consume_bare(rig, best_fetch_kib(rig))
+        fetch_kib = best_fetch_kib(rig)
+        with_ids = consume_bare(rig, fetch_kib, reads_ids=True)["events_per_s"]
+        return {**consume_bare(rig, fetch_kib), "reading_ids_events_per_s": with_ids}
     return consume(rig, "subscribe", f"{rig.kafka.url}/{TOPIC}?group={uuid4()}", rig.options.events)
 
 
@@ -40,9 +42,9 @@ def consume(rig: Rig, tool: str, *arguments: object) -> Figures:
     return {"events": events, **result, **figures, "relay_cpu_us": consumer_us}
 
 
-def consume_bare(rig: Rig, fetch_kib: int) -> Figures:
+def consume_bare(rig: Rig, fetch_kib: int, reads_ids: bool = False) -> Figures:
     properties = BARE_PROPERTIES | {"max.partition.fetch.bytes": fetch_kib * 1024}
-    arguments = (rig.kafka.servers, TOPIC, uuid4(), rig.options.events)
+    arguments = (rig.kafka.servers, TOPIC, uuid4(), rig.options.events, int(reads_ids))
     figures = consume(rig, "kafka_consume", *arguments, *chain(*properties.items()))
     return {**figures, "partition_fetch_kib": fetch_kib}
 
