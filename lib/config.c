@@ -416,6 +416,10 @@ static bool read_pipeline(struct pipeline_config *pipeline, const struct layout 
     for (size_t i = 0; i < pipeline->sink_count; i++)
         if (pipeline->sinks[i].type == &handlers_sink)
             handlers_inherit(&pipeline->sinks[i], &pipeline->retry);
+    /* Two services that both leave out the name must not suppress each other's messages. */
+    if (!settings.name && pipeline->source.subscriber == pipeline->name &&
+        pipeline->sinks[0].type != &file_sink)
+        pipeline->source.subscriber = pipeline->sinks[0].label;
     return true;
 }
 

@@ -109,6 +109,14 @@ def test_named_handlers_have_keys_of_their_own(baton, tmp_path, redis, endpoint)
     assert redis.keys() == ["default.audit:1", "default.audit:2", "default.mail:2"]
 
 
+def test_unnamed_services_that_read_files_are_told_apart(baton, tmp_path, redis, endpoint, queue):
+    lines = write_lines(tmp_path, numbered([1]))
+    for sink in (endpoint, queue, endpoint):
+        routing = ("--routing-key", queue.topic) if sink is queue else ()
+        baton.run(lines, sink, "--dedup", redis.url, *routing).ends()
+    assert ids(endpoint.read()) == ids(queue.read()) == ["1"]
+
+
 def publish(queue, names):
     with queue.channel() as channel:
         channel.confirm_delivery()
