@@ -6,7 +6,7 @@
 #include "io/memory/memory.h"
 
 enum {
-    READ_RECORDS_MAX = 256, /* in a turn */
+    READ_RECORDS_MAX = 1024, /* in a turn */
     SETTLED_RECORDS_MAX = 512,
 };
 
