@@ -75,6 +75,8 @@ void writer_ready(struct writer *writer);
 void writer_fail(struct writer *writer, const struct error *error);
 
 struct event *writer_next(struct writer *writer);
+/* A hint that the event will be reported on soon. */
+void writer_prefetch(const struct writer *writer, const struct event *event);
 /* The broker acknowledged the event. */
 void writer_stored(struct writer *writer, struct event *event);
 /* It may or may not be stored. It comes from writer_next again, at once. */

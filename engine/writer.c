@@ -129,6 +129,11 @@ static void succeed(struct writer *writer, struct event *event, enum outcome out
     send_soon(writer);
 }
 
+void writer_prefetch(const struct writer *writer, const struct event *event)
+{
+    map_prefetch(&writer->gate.current, event->key_hash);
+}
+
 void writer_stored(struct writer *writer, struct event *event)
 {
     succeed(writer, event, OUTCOME_STORED);

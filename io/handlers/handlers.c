@@ -62,7 +62,8 @@ static void report_finished(struct trip *trip, size_t end)
         struct event *event = trip->events[trip->first];
         enum fate fate = trip->fates[trip->first];
         if (trip->first + TRIP_LOOK_AHEAD < end) {
-            __builtin_prefetch(trip->events[trip->first + TRIP_LOOK_AHEAD]);
+            writer_prefetch(writer, trip->events[trip->first + TRIP_LOOK_AHEAD / 2]);
+            prefetch_for_writing(trip->events[trip->first + TRIP_LOOK_AHEAD]);
             __builtin_prefetch(&trip->events[trip->first + TRIP_LOOK_AHEAD]->routed_key);
         }
         if (!take_in_hand(trip, trip->first))
