@@ -41,7 +41,12 @@ static void drain(enum runtime_reactor reactor, size_t threads, int64_t shards)
 
     world_check(&world);
     assert_null(world.violation);
-    assert_int_equal(world_parked_count(&world), 4);
+    /* After a rewind, repeats of the key's earlier events may be parked along with these. */
+    int64_t undelivered = 0;
+    for (int64_t id = 1; id <= world.event_count; id++)
+        undelivered += world.parked[id].present && !world_arrivals(&world, id);
+    assert_int_equal(undelivered, 4);
+    assert_true(world.faults || world_parked_count(&world) == 4);
     assert_int_equal(pipeline_status(pipeline).result, PIPELINE_DRAINED);
     assert_int_equal(world.saved, world.event_count);
     relay_end(&relay);
