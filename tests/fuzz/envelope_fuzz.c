@@ -1,6 +1,7 @@
 /* Any event in any envelope, for any sink: it is refused with a reason, or it can be read back. */
 #include "codecs/codec.h"
 #include "codecs/json_reader.h"
+#include "io/file/file.h"
 #include "io/rabbitmq/frame.h"
 #include "lib/config.h"
 #include "lib/yaml_settings.h"
@@ -48,7 +49,7 @@ static void send_to(const struct sink_type *type, const struct codec_config *con
         return;
     }
     invariant(strstr(settings, "debezium") || !event.message->body.data == !event.payload.data);
-    if (type->wire == WIRE_LINE)
+    if (type == &file_sink)
         check_json(event.encoded);
     if (type->wire == WIRE_AMQP)
         check_frames(&event);
