@@ -340,10 +340,11 @@ static void consumer_settled(void *source, struct event *event)
     struct consumer *consumer = source;
     acks_settle(&consumer->acks, ((struct receipt *)event_bytes(event))->tag);
     consumer->flow.settled++;
-    if (consumer->acks.settled * ACKS_PER_PREFETCH >= consumer->flow.prefetch)
-        acknowledge(&consumer->ack_timer);
-    else if (!timer_is_set(&consumer->ack_timer))
-        timer_set(consumer->connection.core, &consumer->ack_timer, ACK_DELAY_US);
+    /* Never at once: keys come back interleaved, and one acknowledgement covers only a run without
+     * gaps. */
+    bool plenty = consumer->acks.settled * ACKS_PER_PREFETCH >= consumer->flow.prefetch;
+    if (plenty || !timer_is_set(&consumer->ack_timer))
+        timer_set(consumer->connection.core, &consumer->ack_timer, plenty ? 0 : ACK_DELAY_US);
 }
 
 /* Acknowledgements get no answer. A round trip to the queue lets the channel pass on those that it
