@@ -13,6 +13,9 @@
 #include "io/rabbitmq/topology.h"
 
 #define ACK_DELAY_US (2 * MILLISECOND)
+/* A quorum queue may take back what was on its way to a cancelled consumer after the cancel-ok. A
+ * new consumer that came sooner would get later messages first. */
+#define CANCEL_PAUSE_US (500 * MILLISECOND)
 #define COUNT_INTERVAL_US (200 * MILLISECOND)
 
 enum {
@@ -42,6 +45,7 @@ struct consumer {
     struct connection connection;
     struct topology topology;
     struct flow flow;
+    struct timer cancel_timer;
     struct timer review_timer;
     enum state state;
     bool started;
@@ -102,8 +106,14 @@ static void subscribe_if_ready(struct consumer *consumer)
 static void flow_again_if_room(struct consumer *consumer)
 {
     if (consumer->state == CONSUMING && consumer->flow.state == FLOW_OFF &&
+        !timer_is_set(&consumer->cancel_timer) &&
         reader_room(consumer->reader, 1, 0, consumer->event_size))
         flow_start(&consumer->flow);
+}
+
+static void end_cancel_pause(struct timer *timer)
+{
+    flow_again_if_room(container_of(timer, struct consumer, cancel_timer));
 }
 
 static void review(struct timer *timer)
@@ -169,10 +179,9 @@ static void on_deliver(struct consumer *consumer, const amqp_basic_deliver_t *me
 static void on_flow_cancelled(struct consumer *consumer)
 {
     flow_on_cancelled(&consumer->flow);
+    timer_set(consumer->connection.core, &consumer->cancel_timer, CANCEL_PAUSE_US);
     if (consumer->emptied)
         reader_end(consumer->reader);
-    else
-        flow_again_if_room(consumer);
 }
 
 static void on_channel_closed(struct consumer *consumer, const amqp_channel_close_t *close)
@@ -296,6 +305,7 @@ static void *consumer_open(struct reader *reader)
         .subscription = subscription,
         .inbound = inbound_open(config->decoding),
         .topology = {.connection = &consumer->connection, .subscription = subscription},
+        .cancel_timer.fire = end_cancel_pause,
         .flow = {.connection = &consumer->connection, .subscription = subscription},
         .review_timer.fire = review,
         .ack_timer.fire = acknowledge,
@@ -381,6 +391,7 @@ static void consumer_close(void *source)
     timer_cancel(&consumer->ack_timer);
     timer_cancel(&consumer->count_timer);
     timer_cancel(&consumer->review_timer);
+    timer_cancel(&consumer->cancel_timer);
     acks_clear(&consumer->acks);
     delivery_free(&consumer->delivery);
     inbound_close(consumer->inbound);
