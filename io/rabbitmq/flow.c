@@ -9,10 +9,8 @@
 
 enum {
     TAG_BYTES = 24,
-    /* A prefetch is too high if it lasts this many reviews, and too low if one uses up this many.
-     */
+    /* A prefetch is too high if it lasts this many reviews. */
     SLOW_REVIEWS = 4,
-    FAST_PREFETCHES = 8,
 };
 
 static amqp_bytes_t put_tag(char *tag, const struct flow *flow)
@@ -26,7 +24,7 @@ void flow_reset(struct flow *flow)
     *flow = (struct flow){
         .connection = flow->connection,
         .subscription = flow->subscription,
-        .prefetch = flow->prefetch ? flow->prefetch : (size_t)flow->subscription->prefetch,
+        .prefetch = (size_t)flow->subscription->prefetch,
     };
 }
 
@@ -67,28 +65,26 @@ int64_t flow_review_interval_us(const struct flow *flow)
     return MIN(flow->subscription->endpoint.heartbeat_us, REVIEW_INTERVAL_US_MAX);
 }
 
-static void change_prefetch(struct flow *flow, size_t prefetch)
+static void lower_prefetch(struct flow *flow, size_t prefetch)
 {
-    log_info(flow->connection->reconnect.log, "%s the prefetch to %zu, to suit the sink's pace",
-             prefetch < flow->prefetch ? "lowering" : "raising", prefetch);
+    log_info(flow->connection->reconnect.log,
+             "lowering the prefetch to %zu, to suit the sink's pace", prefetch);
     flow->prefetch = prefetch;
     flow_cancel(flow);
 }
 
 bool flow_review(struct flow *flow, size_t in_flight, bool one_waits)
 {
-    size_t settled = flow->settled, highest = flow->subscription->prefetch;
+    size_t settled = flow->settled;
     bool stuck = flow->one_waited && one_waits;
     flow->one_waited = one_waits;
     flow->settled = 0;
     if (stuck && flow->prefetch > 1 && settled * SLOW_REVIEWS < flow->prefetch) {
         size_t fitting = MIN(in_flight, flow->prefetch) / 2;
-        change_prefetch(flow, MAX(MAX(settled, fitting), 1));
+        lower_prefetch(flow, MAX(MAX(settled, fitting), 1));
         flow->first_unwanted = flow->last_tag;
         flow->one_waited = false;
         return true;
     }
-    if (flow->prefetch < highest && settled >= FAST_PREFETCHES * flow->prefetch)
-        change_prefetch(flow, MIN(settled, highest));
     return false;
 }

@@ -2,8 +2,8 @@
  *
  * RabbitMQ hangs up on a client that leaves its socket full for 30 s, and counts a failed delivery
  * for every message that it had out. So when the reader stays full and little settles, the messages
- * that wait are given back once, and the prefetch is lowered until the pace picks up. A prefetch
- * can only be changed by cancelling the consumer and starting another. */
+ * that wait are given back once, and the prefetch is lowered until the next connection. It is not
+ * raised, since that takes a new consumer, and a busy quorum queue reorders around a cancel. */
 #pragma once
 
 #include "io/rabbitmq/connection.h"

@@ -261,9 +261,6 @@ def test_stalled_sink_gives_back_what_waits_and_keeps_order(baton, make_queue, a
     assert stalled.read(len(names)) == names
     more = fill(queue, 300, first=len(names))
     assert stalled.read(len(more)) == more
-    stalled.relay.wait_for_log("raising the prefetch")
-    last = fill(queue, 1, first=1000)
-    assert stalled.read(1) == last
     assert not stalled.relay.stop().lines("warning")
     assert stalled.read_to_end() == []
 
